@@ -1,0 +1,1 @@
+"""Soft sensors for process plants."""

@@ -1,0 +1,1 @@
+"""The config file: its schema, and errors that name the line and the fix."""

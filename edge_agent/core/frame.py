@@ -1,0 +1,20 @@
+"""The state of every tag at a tick."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Every tag at one tick of one period. A value is NaN exactly where its quality is bad."""
+
+    time_ns: int  # UTC. It labels the results and may step.
+    steady_ns: int  # Never steps within a run and is close to UTC between runs; gaps and timers use it.
+    period_ns: int  # The sensors of this period are due.
+    tags: tuple[str, ...]
+    values: NDArray[np.float64]
+    qualities: NDArray[np.int8]  # Of `Quality`.
+    reasons: Mapping[str, str]  # For tags that are not good, worded to follow the tag's name.

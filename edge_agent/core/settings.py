@@ -1,0 +1,49 @@
+"""How one soft sensor is set up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from edge_agent.core.model import Model
+
+
+@dataclass(frozen=True, slots=True)
+class RunningWhen:
+    tag: str
+    above: float | None = None
+    below: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tolerance:
+    """How far the hard sensor may be from the estimate: in its own unit, or as a share (0.03) of the estimate."""
+
+    amount: float
+    relative: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ReferenceTag:
+    """A tag whose every change is a lab or manual sample, taken `delay_ns` before it arrives."""
+
+    tag: str
+    delay_ns: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class SensorSettings:
+    """What is None takes the value that training chose."""
+
+    name: str
+    model: Model
+    input_tags: Mapping[str, str] = field(default_factory=dict)  # Only for inputs whose tag has another name.
+    hard_sensor: str | None = None
+    running_when: RunningWhen | None = None
+    tolerance: Tolerance | None = None
+    on_delay_ns: int | None = None
+    frozen_after_ns: Mapping[str, int | None] = field(default_factory=dict)  # By tag; None there means never.
+    ride_through: bool = False
+    reference: ReferenceTag | None = None
+    shadow: Model | None = None
+
+    def tags_of(self, model: Model) -> tuple[str, ...]:
+        return tuple(self.input_tags.get(name, name) for name in model.inputs)

@@ -1,0 +1,49 @@
+"""Durations and instants as people type and read them. Inside the program both are integer nanoseconds."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from edge_agent.errors import InputError
+
+SECOND_NS = 1_000_000_000
+LONGEST_NS = 3650 * 86_400 * SECOND_NS
+
+_UNIT_NS = {"d": 86_400 * SECOND_NS, "h": 3600 * SECOND_NS, "min": 60 * SECOND_NS, "s": SECOND_NS, "ms": 1_000_000}
+_SPELLINGS = {"m": "min", "minute": "min", "sec": "s", "second": "s", "hr": "h", "hour": "h", "day": "d"}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def parse_duration_ns(text: str) -> int:
+    """Read `500ms`, `10 s`, `1.5min`, `8h` or `2 days`."""
+    if match := re.fullmatch(r"\s*([0-9]{1,12}(?:\.[0-9]{1,9})?)\s*([a-z]+)\s*", text.lower()):
+        unit = match[2] if match[2] in _UNIT_NS else match[2].removesuffix("s")
+        duration_ns = int(Decimal(match[1]) * _UNIT_NS.get(_SPELLINGS.get(unit, unit), 0))
+        if 0 < duration_ns <= LONGEST_NS:
+            return duration_ns
+    raise InputError(
+        f'"{text}" is not a duration. Write a number above zero and a unit, such as 500ms, 10s, 5min, 8h or 2d'
+        " (ten years at most)."
+    )
+
+
+def format_duration(duration_ns: int) -> str:
+    """The shortest exact form that `parse_duration_ns` reads back."""
+    for unit, size_ns in _UNIT_NS.items():
+        if duration_ns >= size_ns and duration_ns % size_ns == 0:
+            return f"{duration_ns // size_ns}{unit}"
+    return f"{Decimal(duration_ns) / SECOND_NS:f}s"
+
+
+def to_datetime(time_ns: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time_ns // 1000)
+
+
+def to_ns(moment: datetime) -> int:
+    """Nanoseconds since 1970 of a moment that has a time zone."""
+    return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def format_time(time_ns: int) -> str:
+    """ISO 8601 UTC to the millisecond, as in `2026-03-14T08:00:00.000Z`."""
+    return to_datetime(time_ns).isoformat(timespec="milliseconds").replace("+00:00", "Z")

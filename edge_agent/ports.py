@@ -1,0 +1,104 @@
+"""The promises between the agent and its protocol adapters. Every call is made on the event loop."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from edge_agent.core.alarm import Alarm, Cause
+from edge_agent.core.result import Result
+from edge_agent.core.tick import Tick
+from edge_agent.tags import LinkStatus, Reading
+
+
+@dataclass(frozen=True, slots=True)
+class InputInfo:
+    tag: str
+    unit: str | None
+    trained_low: float
+    trained_high: float
+
+
+@dataclass(frozen=True, slots=True)
+class SensorInfo:
+    """What an output needs to know to present a soft sensor."""
+
+    name: str
+    model: str
+    period_ns: int
+    unit: str | None
+    range_low: float  # For an analog item's EURange.
+    range_high: float
+    hard_sensor: str | None
+    inputs: tuple[InputInfo, ...]
+    card: Mapping[str, Any]
+
+
+class Inlet(Protocol):
+    """Where a source puts what it hears. Neither call blocks or raises."""
+
+    def take(self, reading: Reading) -> None: ...
+
+    def link(self, status: LinkStatus) -> None: ...
+
+
+class Source(Protocol):
+    async def run(self, inlet: Inlet) -> None:
+        """Feed the inlet until cancelled, reconnecting for ever. Raises only on a bug."""
+
+
+class Output(Protocol):
+    def describe(self, sensors: Sequence[SensorInfo], alarms: Sequence[Alarm]) -> None:
+        """The sensors and the present state of all their alarms. Called before `open`, and after each reload."""
+
+    async def open(self) -> None:
+        """Bind ports and open files, without waiting for a peer. Raises InputError for what the user must fix."""
+
+    async def run(self) -> None:
+        """Deliver until cancelled. Raises only on a bug."""
+
+    async def close(self) -> None:
+        """After `run` was cancelled: store what is queued, mark the estimates bad or offline, and let go."""
+
+    def offer(self, tick: Tick) -> None:
+        """Queue a tick's results. Never waits; the queue is bounded, and what it drops is counted."""
+
+    def announce(self, alarms: Sequence[Alarm]) -> None:
+        """Queue alarm changes, from a tick or from an operator, oldest first. Never waits."""
+
+    def counters(self) -> Mapping[str, float]:
+        """For `status` and `/metrics`. A name that ends in `_total` only rises; the others are gauges."""
+
+
+class AlarmDesk(Protocol):
+    """An operator's actions. Each is stored, audited and announced on return, or refused with InputError."""
+
+    async def acknowledge(self, sensor: str, cause: Cause, user: str, comment: str | None) -> None: ...
+
+    async def shelve(self, sensor: str, cause: Cause, duration_ns: int, user: str, comment: str | None) -> None: ...
+
+    async def unshelve(self, sensor: str, cause: Cause, user: str) -> None: ...
+
+
+class Archive(Protocol):
+    """The recorder's past. Times are UTC, and both ends are included."""
+
+    async def results(
+        self, sensor: str, start_ns: int, end_ns: int, limit: int, *, newest_first: bool = False
+    ) -> Sequence[Result]: ...
+
+    async def trend(self, sensor: str, start_ns: int, end_ns: int, points: int) -> Sequence[Result]:
+        """About `points` results over the span, oldest first, in a time that does not grow with the span."""
+
+    async def alarm_log(self, sensor: str | None, limit: int) -> Sequence[Alarm]:
+        """The latest alarm changes, newest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    """The agent's own condition."""
+
+    name: str
+    ticking: bool  # No period's tick is overdue.
+    links: Mapping[str, str | None]  # Connection name to why it is down; None while it is up.
+    counters: Mapping[str, float]  # The agent's and all its outputs', named as in `Output.counters`.
+    warnings: Sequence[str]  # Standing troubles, such as a full disk, clock skew or a refused reload.

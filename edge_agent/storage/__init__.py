@@ -1,0 +1,1 @@
+"""What is kept on disk. Every format carries a version."""
