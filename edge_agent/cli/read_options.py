@@ -1,0 +1,68 @@
+"""The options that every command which reads history shares."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from edge_agent.durations import parse_duration_ns
+from edge_agent.historian.options import DateOrder, DecimalMark, ReadOptions
+
+
+def _option(metavar: str | None, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def _read_options(
+    period: Annotated[
+        str | None, _option("DURATION", "Time between ticks, such as 1s or 5min. Default: the data's own spacing.")
+    ] = None,
+    time_zone: Annotated[
+        str | None,
+        _option("ZONE", "Zone of times that carry no offset, such as Europe/Berlin or +08:00. Default: UTC."),
+    ] = None,
+    time_column: Annotated[
+        str | None, _option("NAME", 'The column that holds the time, or "none" to read one row per period.')
+    ] = None,
+    date_order: Annotated[DateOrder | None, _option(None, "How to read a date such as 01/02/2026.")] = None,
+    decimal: Annotated[DecimalMark | None, _option(None, "The decimal mark, for numbers such as 1,234.")] = None,
+    missing: Annotated[
+        list[str] | None, _option("CODE", "A code that stands for no value, such as -9999. May be repeated.")
+    ] = None,
+    good_quality: Annotated[
+        list[str] | None, _option("CODE", "A code that means good in a quality column. May be repeated.")
+    ] = None,
+    hold: Annotated[
+        str | None, _option("DURATION", "How long a sample is believed. Default: judged from each tag's log.")
+    ] = None,
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook to read.")] = None,
+) -> ReadOptions:
+    return ReadOptions(
+        period_ns=None if period is None else parse_duration_ns(period),
+        time_zone=time_zone,
+        time_column=time_column,
+        date_order=date_order,
+        decimal=decimal,
+        missing=tuple(missing or ()),
+        good_quality=tuple(good_quality or ()),
+        hold_ns=None if hold is None else parse_duration_ns(hold),
+        sheet=sheet,
+    )
+
+
+def reads_history(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `--period`, `--time-zone` and the rest, passed to it as its parameter `reading: ReadOptions`."""
+    shared = inspect.signature(_read_options).parameters
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def with_reading(**arguments: Any) -> None:
+        reading = _read_options(**{name: arguments.pop(name) for name in shared if name in arguments})
+        command(**arguments, reading=reading)
+
+    with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_reading.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_reading

@@ -1,0 +1,32 @@
+"""Column names in our own tables: safe in a spreadsheet, and read back as the same tag."""
+
+import re
+
+QUALITY_SUFFIX = ".quality"
+EXCLUDE_SUFFIX = ".exclude"
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_WITH_UNIT = re.compile(r"(.*\S)\s+\[([^\[\]]*)\]", re.DOTALL)
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula, or would lose an apostrophe from."""
+    return f"'{cell}" if cell.startswith("'") or cell.lstrip().startswith(_FORMULA_STARTS) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """`flow [t/h]` is the tag `flow` in t/h, while `flow[3]` is a tag's whole name."""
+    match = _WITH_UNIT.fullmatch(heading)
+    return (match[1], match[2].strip()) if match else (heading, "")
+
+
+def heading_of(tag: str, unit: str = "") -> str:
+    """A tag that the reader would take for something else gets brackets, empty if need be, which mark it as a tag."""
+    unit = unit.replace("[", "(").replace("]", ")")
+    mistakable = tag.lower() == "time" or tag.endswith((QUALITY_SUFFIX, EXCLUDE_SUFFIX)) or _WITH_UNIT.fullmatch(tag)
+    return as_text(f"{tag} [{unit}]" if unit or mistakable else tag)

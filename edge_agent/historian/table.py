@@ -1,0 +1,50 @@
+"""History on a regular grid of ticks, as the live sampler would have seen it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.errors import InputError, did_you_mean
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Table:
+    """T ticks of n tags."""
+
+    tags: tuple[str, ...]
+    units: Mapping[str, str]  # Only the tags whose unit the file gives.
+    period_ns: int
+    time_ns: NDArray[np.int64]  # [T], rising, on the period's grid. It jumps over gaps in which no tag has a value.
+    has_time: bool  # Else `time_ns` counts from 0.
+    values: NDArray[np.float64]  # [T, n], NaN exactly where bad.
+    qualities: NDArray[np.int8]  # [T, n] of `Quality`.
+    sampled: NDArray[np.bool_]  # [T, n]: a real sample with a value fell in this tick, not a held one.
+    excluded: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)  # Ticks not to learn this tag from.
+    notes: tuple[str, ...] = ()  # Each row or column dropped and each assumption made, as sentences.
+    other_tags: tuple[str, ...] = ()  # In the files, but not asked for.
+    dropped: Mapping[str, str] = field(default_factory=dict)  # Columns that are no tags, with why: "holds no number".
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def index(self, tag: str) -> int:
+        """The tag's column, or an error that says why there is none."""
+        if tag in self.tags:
+            return self.tags.index(tag)
+        if tag in self.dropped:
+            raise InputError(f'The column "{tag}" cannot be used as a tag: it {self.dropped[tag]}.')
+        raise InputError(f'The data has no tag "{tag}". {did_you_mean(tag, self.tags + self.other_tags)}')
+
+    def column(self, tag: str) -> NDArray[np.float64]:
+        return self.values[:, self.index(tag)]
+
+    def columns(self, tags: Sequence[str]) -> NDArray[np.float64]:
+        """A row-major copy, [T, len(tags)]."""
+        return np.ascontiguousarray(self.values[:, [self.index(tag) for tag in tags]])
+
+    @property
+    def starts(self) -> NDArray[np.bool_]:
+        """True at the first tick and at each tick after a gap."""
+        return np.diff(self.time_ns, prepend=self.time_ns[:1]) != self.period_ns
