@@ -1,0 +1,233 @@
+"""A whole model's arithmetic: inputs → scaling → history → taps → networks → members → their weighted mean.
+
+`Ensemble` describes it and `Weights` is the same thing laid out for the kernels. Every model has the same Numba
+type, and all that changes between ticks is one flat float64 array, the memory.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.kernels import Flags, Floats, Ints, kernel
+from edge_agent.networks.arrays import pack, require
+from edge_agent.networks.elman import Elman, elman_forward, elman_settle
+from edge_agent.networks.linear import Linear, linear_forward
+from edge_agent.networks.rbf import Rbf, rbf_forward
+from edge_agent.networks.scaling import LARGEST_READING, Scaling, scale
+from edge_agent.networks.taps import Taps, read_taps
+
+Network = Linear | Rbf | Elman
+
+LARGEST_MEMORY = 1_000_000
+
+_NETWORKS: dict[str, type[Network]] = {"linear": Linear, "rbf": Rbf, "elman": Elman}
+_LINEAR, _RBF, _ELMAN, _MEMBER = range(4)
+_KINDS = {Linear: _LINEAR, Rbf: _RBF, Elman: _ELMAN}
+
+
+class Weights(NamedTuple):
+    """Row 0 of `plan` places the scaling and the history; each later row is a term, or closes a member."""
+
+    plan: Ints
+    numbers: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    taps: Taps
+    network: Network
+
+    def __post_init__(self) -> None:
+        if len(self.taps) != self.network.features:
+            raise ValueError(f"a network of {self.network.features} features has {len(self.taps)} taps")
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One opinion of the standardised target: a bias plus the sum of its terms."""
+
+    terms: tuple[Term, ...]
+    bias: float = 0.0
+    share: float = 1.0  # Its weight in the mean, relative to the other members'.
+
+    def __post_init__(self) -> None:
+        require("a member's bias", np.array(self.bias))
+        require("a member's share", np.array(self.share), low=1e-12)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    scaling: Scaling
+    members: tuple[Member, ...]
+    target_mean: float
+    target_deviation: float
+
+    def __post_init__(self) -> None:
+        target = np.array([self.target_mean, self.target_deviation])
+        require("the target's scale", target, 2, low=-LARGEST_READING, high=LARGEST_READING)
+        if not self.members or not self.input_count or self.target_deviation <= 0:
+            raise ValueError("an ensemble needs an input, a member and a target that varies")
+        for term in self.terms:
+            require("tap signals", term.taps.signals, len(term.taps), low=0, high=self.signal_count - 1)
+        if self.memory_size > LARGEST_MEMORY:
+            raise ValueError(f"the ensemble remembers {self.memory_size} numbers; the limit is {LARGEST_MEMORY}")
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for member in self.members for term in member.terms]
+
+    @property
+    def input_count(self) -> int:
+        return self.scaling.means.size
+
+    @property
+    def signal_count(self) -> int:
+        return self.input_count
+
+    @property
+    def weights(self) -> Weights:
+        return self._layout[0]
+
+    @property
+    def memory_size(self) -> int:
+        return self._layout[1]
+
+    @cached_property
+    def _layout(self) -> tuple[Weights, int]:
+        depth = 1 + max((int(term.taps.delays.max(initial=0)) for term in self.terms), default=0)
+        history_at = 1 + self.scaling.state_size
+        used = history_at + depth * self.signal_count
+        plan = [[self.signal_count, history_at, used, 0, 0, 0]]
+        numbers = [pack(self.target_mean, self.target_deviation, self.scaling.packed())]
+        filled = len(numbers[0])
+        for member in self.members:
+            for term in member.terms:
+                taps, network = term.taps.packed(self.signal_count), term.network.packed()
+                state_at = used + len(term.taps)
+                end = state_at + term.network.state_size
+                plan.append([_KINDS[type(term.network)], filled, filled + len(taps), used, state_at, end])
+                numbers += [taps, network]
+                filled, used = filled + len(taps) + len(network), end
+            plan.append([_MEMBER, filled, 0, 0, 0, 0])
+            numbers.append(pack(member.bias, member.share))
+            filled += 2
+        return Weights(np.array(plan, dtype=np.int64), pack(*numbers)), used
+
+    def run(self, inputs: Floats, starts: Flags) -> tuple[Floats, Floats]:
+        """The estimate and the members' spread for each row of `inputs` [T, inputs].
+
+        The memory starts afresh at the first row, where `starts` is set, and after a row that is not finite; such
+        a row gives NaN.
+        """
+        if starts.ndim != 1 or inputs.shape != (len(starts), self.input_count):
+            raise ValueError(f"expected {len(starts)} rows of {self.input_count} inputs, not {inputs.shape}")
+        estimates, spreads = np.empty(len(inputs)), np.empty(len(inputs))
+        rows, flags = np.require(inputs, np.float64, "CW"), np.require(starts, np.bool_, "CW")
+        _run(self.weights, np.zeros(self.memory_size), rows, flags, estimates, spreads)
+        return estimates, spreads
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """A JSON description and named arrays, from which `from_stored` rebuilds it."""
+        arrays = _arrays("scaling", self.scaling)
+        names = {network: name for name, network in _NETWORKS.items()}
+        members = []
+        for m, member in enumerate(self.members):
+            networks = [names[type(term.network)] for term in member.terms]
+            members.append({"bias": member.bias, "share": member.share, "networks": networks})
+            for t, term in enumerate(member.terms):
+                arrays |= _arrays(f"member{m}.taps{t}", term.taps) | _arrays(f"member{m}.network{t}", term.network)
+        return {"target_mean": self.target_mean, "target_deviation": self.target_deviation, "members": members}, arrays
+
+    @classmethod
+    def from_stored(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Ensemble":
+        """Raises ValueError for anything missing, misshapen or out of range."""
+
+        def read(prefix: str, part: Any) -> Any:
+            return part(*(arrays[f"{prefix}.{field.name}"] for field in fields(part)))
+
+        def read_member(m: int, member: Mapping[str, Any]) -> Member:
+            terms = tuple(
+                Term(read(f"member{m}.taps{t}", Taps), read(f"member{m}.network{t}", _NETWORKS[name]))
+                for t, name in enumerate(member["networks"])
+            )
+            return Member(terms, float(member["bias"]), float(member["share"]))
+
+        try:
+            members = tuple(read_member(m, member) for m, member in enumerate(meta["members"]))
+            return cls(read("scaling", Scaling), members, float(meta["target_mean"]), float(meta["target_deviation"]))
+        except (KeyError, TypeError, OverflowError) as error:
+            raise ValueError(f"the ensemble's description is incomplete ({error})") from error
+
+
+def _arrays(prefix: str, part: Any) -> dict[str, NDArray[Any]]:
+    return {f"{prefix}.{field.name}": getattr(part, field.name) for field in fields(part)}
+
+
+@kernel
+def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: bool) -> tuple[float, float]:
+    plan, numbers = weights
+    signal_count, history = plan[0, 0], memory[plan[0, 1] : plan[0, 2]]
+    newest = int(memory[0]) - signal_count
+    # The upper test holds only for a memory that was not this model's, which must not reach outside the array.
+    if fresh or newest < 0 or newest > len(history) - signal_count:
+        newest = len(history) - signal_count
+    memory[0] = newest
+    scale(numbers[2:], inputs, memory[1 : plan[0, 1]], history[newest:], fresh)
+    if fresh:
+        for place in range(newest - 1, -1, -1):
+            history[place] = history[place + signal_count]
+
+    opinion = shares = mean = scatter = 0.0
+    for row in range(1, len(plan)):
+        kind, first = plan[row, 0], plan[row, 1]
+        if kind == _MEMBER:
+            share, surprise = numbers[first + 1], opinion + numbers[first] - mean
+            scatter += share * shares / (shares + share) * surprise**2
+            shares += share
+            mean += share / shares * surprise
+            opinion = 0.0
+            continue
+        packed = numbers[plan[row, 2] :]
+        features, state = memory[plan[row, 3] : plan[row, 4]], memory[plan[row, 4] : plan[row, 5]]
+        read_taps(numbers[first:], history, newest, features, fresh)
+        if kind == _LINEAR:
+            opinion += linear_forward(packed, features)
+        elif kind == _RBF:
+            opinion += rbf_forward(packed, features, state)
+        elif fresh:
+            elman_settle(packed, features, state)
+        else:
+            opinion += elman_forward(packed, features, state)
+    return numbers[0] + numbers[1] * mean, numbers[1] * np.sqrt(scatter / shares)
+
+
+@kernel
+def start(weights: Weights, memory: Floats, inputs: Floats) -> None:
+    """Set the memory as if the inputs had always been so. Call `advance` next, for this same tick."""
+    _tick(weights, memory, inputs, np.bool_(True))
+
+
+@kernel
+def advance(weights: Weights, memory: Floats, inputs: Floats) -> tuple[float, float]:
+    """One tick: the estimate and the members' standard deviation, in engineering units. Both are always finite."""
+    return _tick(weights, memory, inputs, np.bool_(False))
+
+
+@kernel
+def _run(weights: Weights, memory: Floats, inputs: Floats, starts: Flags, estimates: Floats, spreads: Floats) -> None:
+    running = False
+    for t in range(len(inputs)):
+        whole = True
+        for j in range(inputs.shape[1]):
+            whole &= np.isfinite(inputs[t, j])
+        if not whole:
+            estimates[t] = spreads[t] = np.nan
+        else:
+            if starts[t] or not running:
+                start(weights, memory, inputs[t])
+            estimates[t], spreads[t] = advance(weights, memory, inputs[t])
+        running = whole

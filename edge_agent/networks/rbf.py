@@ -1,0 +1,82 @@
+"""The Gaussian RBF network with one spread per centre: ŷ = Σₙ wₙ exp(−‖s∘x − cₙ‖² / 2σₙ²)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.kernels import Floats, kernel
+from edge_agent.networks.activation import decay
+from edge_agent.networks.arrays import pack, require
+
+_BLOCK_ROWS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Rbf:
+    scales: Floats  # [features] s, which sets how much each feature counts in a distance
+    centres: Floats  # [centres, features], in scaled units
+    spreads: Floats  # [centres]
+    weights: Floats  # [centres]
+
+    def __post_init__(self) -> None:
+        count = self.weights.size
+        require("RBF scales", self.scales, self.features)
+        require("RBF centres", self.centres, count, self.features)
+        require("RBF spreads", self.spreads, count, low=1e-12)
+        require("RBF weights", self.weights, count)
+
+    @property
+    def features(self) -> int:
+        return self.scales.size
+
+    @property
+    def state_size(self) -> int:
+        return self.weights.size
+
+    def packed(self) -> Floats:
+        """The number of centres, then w, 1/2σ², s, and the centres feature by feature."""
+        return pack(self.weights.size, self.weights, 0.5 / self.spreads**2, self.scales, self.centres.T)
+
+
+@kernel
+def rbf_forward(packed: Floats, x: Floats, distances: Floats) -> float:
+    """One row. `distances` is scratch, one per centre."""
+    count = len(distances)
+    weights, sharpness, scales = packed[1:], packed[1 + count :], packed[1 + 2 * count :]
+    centres = scales[len(x) :]
+    for n in range(count):
+        distances[n] = 0.0
+    for j in range(len(x)):
+        scaled, column = scales[j] * x[j], centres[j * count :]
+        for n in range(count):
+            distances[n] += (scaled - column[n]) ** 2
+    total = 0.0
+    for n in range(count):
+        total += weights[n] * decay(sharpness[n] * distances[n])
+    return total
+
+
+@kernel
+def rbf_batch(packed: Floats, rows: Floats, estimates: Floats) -> None:
+    """Many rows [T, features] into `estimates` [T]. Rows are innermost, so every vector lane is full."""
+    count, features = int(packed[0]), rows.shape[1]
+    weights, sharpness, scales = packed[1:], packed[1 + count :], packed[1 + 2 * count :]
+    centres = scales[features:]
+    block, distances = np.empty((features, _BLOCK_ROWS)), np.empty(_BLOCK_ROWS)
+    for first in range(0, len(rows), _BLOCK_ROWS):
+        totals = estimates[first : first + _BLOCK_ROWS]
+        size = len(totals)
+        for t in range(size):
+            totals[t] = 0.0
+            for j in range(features):
+                block[j, t] = scales[j] * rows[first + t, j]
+        for n in range(count):
+            for t in range(size):
+                distances[t] = 0.0
+            for j in range(features):
+                centre = centres[j * count + n]
+                for t in range(size):
+                    distances[t] += (block[j, t] - centre) ** 2
+            weight, sharp = weights[n], sharpness[n]
+            for t in range(size):
+                totals[t] += weight * decay(sharp * distances[t])
