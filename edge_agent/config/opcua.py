@@ -1,0 +1,178 @@
+"""Settings for reading from, and writing to, a plant's OPC UA server."""
+
+import re
+from base64 import b64decode
+from typing import Annotated, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from edge_agent.config.fields import DurationNs, Secret, Section
+
+Security = Literal["sign-and-encrypt", "sign", "none"]
+Policy = Literal["Aes256Sha256RsaPss", "Aes128Sha256RsaOaep", "Basic256Sha256"]
+
+_NODE = re.compile(r"(?:nsu=(?P<uri>.+?);|ns=(?P<index>[0-9]{1,5});)?(?P<kind>[isgb])=(?P<name>.+)", re.DOTALL)
+
+
+class NodeAddress(NamedTuple):
+    """A node id as written, before a server has said which index its namespace has today."""
+
+    namespace: str | int
+    identifier: int | str | UUID | bytes
+
+    @classmethod
+    def parse(cls, written: str) -> "NodeAddress":
+        try:
+            if not (match := _NODE.fullmatch(written)) or not written.isprintable():
+                raise ValueError
+            name = match["name"]
+            identifier: int | str | UUID | bytes = name
+            if match["kind"] == "i":
+                identifier = int(name)
+                if not 0 <= identifier < 2**32:
+                    raise ValueError
+            elif match["kind"] == "g":
+                identifier = UUID(name)
+            elif match["kind"] == "b":
+                identifier = b64decode(name, validate=True)
+        except ValueError:
+            raise ValueError(
+                f'"{written}" is not a node id. Write it as "nsu=urn:plant;s=MillA.AirFlow" or "nsu=urn:plant;i=1042";'
+                " `edge-agent browse` prints them."
+            ) from None
+        return cls(match["uri"] or int(match["index"] or 0), identifier)
+
+    @property
+    def may_move(self) -> bool:
+        """The standard fixes namespaces 0 and 1. A server may renumber the others at any restart."""
+        return isinstance(self.namespace, int) and self.namespace > 1
+
+
+def _node(written: str) -> str:
+    NodeAddress.parse(written.strip())
+    return written.strip()
+
+
+def _written_node(written: str) -> str:
+    if NodeAddress.parse(written).may_move:
+        raise ValueError(
+            "a node that is written to is named by its namespace URI (nsu=…), since an index can come to mean"
+            " another node. `edge-agent browse` prints that form."
+        )
+    return written
+
+
+Node = Annotated[str, Field(max_length=4096), AfterValidator(_node)]
+WrittenNode = Annotated[Node, AfterValidator(_written_node)]
+
+
+class OpcUaConnection(Section):
+    """A plant's OPC UA server."""
+
+    url: str
+    """Such as opc.tcp://10.0.0.5:4840. It is used as written, whatever host name the server advertises."""
+    security: Security = "sign-and-encrypt"
+    """Never lowered: a server that does not offer it is refused."""
+    policy: Policy | None = None
+    """Left out, the strongest that the server offers."""
+    username: str | None = Field(None, min_length=1)
+    """Left out, the session is anonymous."""
+    password: Secret | None = None
+    sampling_ns: DurationNs | None = Field(None, alias="sampling")
+    """How often the server looks at each tag. Left out, a quarter of the shortest period, and 1s at most."""
+    link_timeout_ns: DurationNs | None = Field(None, alias="link_timeout")
+    """How long the server may be silent before its tags are bad. Left out, the shortest period, within 1.2s to 5s."""
+
+    @field_validator("url")
+    @classmethod
+    def _address(cls, url: str) -> str:
+        if "@" in url:
+            raise ValueError("a user name or password does not go in the URL. Use `username` and `password`.")
+        try:
+            parts = urlsplit(url.strip())
+            if parts.scheme != "opc.tcp" or not parts.hostname or parts.port == 0 or " " in parts.netloc:
+                raise ValueError
+            parts.hostname.encode("idna")
+        except ValueError:
+            raise ValueError(f'"{url}" is not an OPC UA address. Write it as opc.tcp://10.0.0.5:4840.') from None
+        return parts._replace(netloc=parts.netloc if parts.port else f"{parts.netloc.rstrip(':')}:4840").geturl()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("`username` and `password` go together. Give both or neither.")
+        if self.policy and self.security == "none":
+            raise ValueError("`policy` has no effect with `security: none`. Remove one of them.")
+        return self
+
+
+class OpcUaTag(Section):
+    """A variable on an OPC UA server."""
+
+    connection: str = Field(alias="from")
+    """The name of an OPC UA connection."""
+    node: Node
+    """Such as "nsu=urn:plant;s=MillA.AirFlow", as `edge-agent browse` prints it."""
+    scale: float = 1.0
+    """The server's number is multiplied by this, to give the unit that the model was trained in."""
+    offset: float = 0.0
+    """Added after `scale`."""
+    stale_after_ns: DurationNs | None = Field(None, alias="stale_after")
+    """Bad when neither value nor timestamp has changed for this long. Left out, a steady tag lives with its link."""
+
+    @field_validator("scale")
+    @classmethod
+    def _not_zero(cls, scale: float) -> float:
+        if scale == 0:
+            raise ValueError("a scale of 0 would make every reading the same. Leave it out, or give the factor.")
+        return scale
+
+
+class WrittenValue(Section):
+    """The node that takes the estimate. An estimate outside the limits is not written, and its quality is bad."""
+
+    node: WrittenNode
+    min: float
+    max: float
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("`min` must be below `max`.")
+        return self
+
+
+class WriteBack(Section):
+    """The nodes on a plant's server that one soft sensor is written to."""
+
+    connection: str = Field(alias="to")
+    """The name of an OPC UA connection."""
+    value: WrittenValue | None = None
+    quality: WrittenNode | None = None
+    """Takes 0 good, 1 uncertain or 2 bad; a Boolean node is true only while good."""
+    alarm: WrittenNode | None = None
+    """True, or 1, while the drift alarm stands."""
+    heartbeat: WrittenNode | None = None
+    """Changes at every tick. The DCS must stop using the estimate when it stands still."""
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        """Those that are set, by key."""
+        value = self.value.node if self.value else None
+        nodes = {"value": value, "quality": self.quality, "alarm": self.alarm, "heartbeat": self.heartbeat}
+        return {key: node for key, node in nodes.items() if node}
+
+    @model_validator(mode="after")
+    def _safe(self) -> Self:
+        if not self.nodes:
+            raise ValueError("name at least one of `value`, `quality`, `alarm` and `heartbeat`.")
+        if self.value and not self.heartbeat:
+            raise ValueError(
+                "`value` needs a `heartbeat` node. Without one the DCS cannot tell a live estimate from the last"
+                " one before a failure."
+            )
+        if len(set(self.nodes.values())) < len(self.nodes):
+            raise ValueError("two of these name the same node. Give each its own.")
+        return self
