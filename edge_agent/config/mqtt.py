@@ -1,0 +1,220 @@
+"""The settings of MQTT and Sparkplug connections, tags and outputs."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, WithJsonSchema, field_validator, model_validator
+
+from edge_agent.config.fields import ConfigPath, DurationNs, Secret, Section
+from edge_agent.durations import SECOND_NS
+
+SCHEMES = {"mqtt": 1883, "mqtts": 8883}
+
+_LONGEST_TOPIC = 1000
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# A broker closes the connection on these, which would take every other tag with it.
+_FORBIDDEN = re.compile(
+    "[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef"
+    + "".join(chr(plane << 16 | last) for plane in range(17) for last in (0xFFFE, 0xFFFF))
+    + "]"
+)
+
+
+def _text(text: str) -> str:
+    if not 0 < len(text) <= _LONGEST_TOPIC:
+        raise ValueError(f"write between 1 and {_LONGEST_TOPIC} characters.")
+    if found := _FORBIDDEN.search(text):
+        raise ValueError(f"MQTT does not allow the character U+{ord(found[0]):04X}. Remove it.")
+    return text
+
+
+def _topic(topic: str) -> str:
+    if "+" in topic or "#" in topic:
+        raise ValueError("+ and # are MQTT's wildcards. Write the one topic in full.")
+    if topic.startswith(("$share/", "$queue/")):
+        raise ValueError("a shared subscription gets only some of the messages. Write the plain topic.")
+    if topic.count("/") > 100:
+        raise ValueError("a topic has at most 100 levels.")
+    return _text(topic)
+
+
+def _level(name: str) -> str:
+    if re.search("[/+#]", name):
+        raise ValueError("a Sparkplug name cannot hold /, + or #.")
+    return _text(name)
+
+
+def _number_as_text(written: Any) -> Any:
+    return str(written) if type(written) in (int, float) else written
+
+
+_Text = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_text)]
+_Topic = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_topic)]
+_Level = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_level)]
+
+
+class MqttConnection(Section):
+    """A broker."""
+
+    url: str
+    """mqtt://host:1883, or mqtts://host:8883 for TLS."""
+    version: Annotated[
+        Literal["3.1.1", "5"],
+        BeforeValidator(lambda written: str(written).removesuffix(".0")),
+        WithJsonSchema({"enum": ["3.1.1", "5", 5]}),
+    ] = "3.1.1"
+    """The MQTT version."""
+    client_id: _Text | None = None
+    """By default edge-agent-<name>-<connection>. Inputs add -in to it, and the Sparkplug output adds -sparkplug."""
+    username: _Text | None = None
+    password: Secret | None = None
+    security: Literal["none"] | None = None
+    """Write `none` to allow a password to cross the network without TLS."""
+    ca: ConfigPath | None = None
+    """The PEM certificate of the authority that signed the broker's. By default, the system's authorities."""
+    certificate: ConfigPath | None = None
+    """Our PEM certificate, for a broker that asks for one."""
+    key: ConfigPath | None = None
+    """Its private key, unless that is in the same file."""
+    key_password: Secret | None = None
+    max_delay_ns: DurationNs = Field(default=1_500_000_000, alias="max_delay")
+    """A broker that is slower than this makes its tags bad, and a result that waits longer is sent as backfill."""
+    timeout_ns: DurationNs = Field(default=5 * SECOND_NS, alias="timeout")
+    """A broker that is silent for this long, and for longer than max_delay, is connected to afresh."""
+    request_rebirth: bool = True
+    """Ask a Sparkplug edge node for its birth when we lack it. Without, its tags are bad until it next connects."""
+
+    @field_validator("url")
+    @classmethod
+    def _broker_address(cls, url: str) -> str:
+        if "@" in url:
+            raise ValueError("a user or password is not written in the URL. Use `username` and `password`.")
+        try:
+            parts = urlsplit(url.strip())
+            valid = parts.scheme in SCHEMES and parts.port != 0 and (parts.hostname or "").encode("idna")
+        except ValueError:
+            valid = False
+        if not valid or parts.path.strip("/") or parts.query or parts.fragment or " " in parts.netloc:
+            raise ValueError("write the broker's address as mqtt://host:1883, or mqtts://host:8883 for TLS.")
+        return url.strip()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.tls and (self.ca or self.certificate):
+            raise ValueError("certificates need TLS. Begin the URL with mqtts://.")
+        if self.tls and self.security:
+            raise ValueError("mqtts:// always checks the broker's certificate. Remove `security`, and name its `ca`.")
+        if (self.key or self.key_password) and not self.certificate:
+            raise ValueError("a key needs its `certificate`.")
+        if self.password and not self.username:
+            raise ValueError("a password needs a `username`.")
+        if self.password and not (self.tls or self.security or self.host in _LOOPBACK):
+            raise ValueError("the password would cross the network in clear. Use mqtts://, or write `security: none`.")
+        return self
+
+    @property
+    def tls(self) -> bool:
+        return urlsplit(self.url).scheme == "mqtts"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def port(self) -> int:
+        parts = urlsplit(self.url)
+        return parts.port or SCHEMES[parts.scheme]
+
+
+class MqttTag(Section):
+    """A tag whose values arrive on a topic."""
+
+    connection: str = Field(alias="from")
+    topic: _Topic
+    field: _Text | None = None
+    """Where the number is in a JSON payload, such as `current` or `motor.amps.0`. Without, the payload is a number."""
+    time_field: _Text | None = None
+    """Where the JSON payload says when it was measured. The value's age is then counted from that time."""
+    quality_field: _Text | None = None
+    """Where the JSON payload gives its quality. Only good, true and 192 are good."""
+    stale_after_ns: DurationNs | None = Field(default=None, alias="stale_after")
+    """With no message for this long the tag is bad. By default three periods of its sensor, and at least 5s."""
+
+    @model_validator(mode="after")
+    def _json(self) -> Self:
+        if (self.time_field or self.quality_field) and not self.field:
+            raise ValueError("`time_field` and `quality_field` need a JSON payload. Name the value's `field` too.")
+        return self
+
+    def holds_for_ns(self, period_ns: int) -> int | None:
+        """How long a value lasts, given the shortest period that reads it. A broker never says a publisher died."""
+        return self.stale_after_ns or max(3 * period_ns, 5 * SECOND_NS)
+
+
+class SparkplugTag(Section):
+    """A tag that is a metric of a Sparkplug B edge node or device."""
+
+    connection: str = Field(alias="from")
+    sparkplug: _Topic
+    """group/node, or group/node/device."""
+    metric: _Text
+    """Its name in the birth message."""
+    stale_after_ns: DurationNs | None = Field(default=None, alias="stale_after")
+    """By default a value holds until its node dies, because Sparkplug reports changes only."""
+
+    @field_validator("sparkplug")
+    @classmethod
+    def _address(cls, address: str) -> str:
+        levels = address.split("/")
+        if len(levels) not in (2, 3) or not all(levels) or levels[0] == "spBv1.0":
+            raise ValueError("write group/node or group/node/device, without spBv1.0 and the message type.")
+        return address
+
+    def holds_for_ns(self, period_ns: int) -> int | None:
+        return self.stale_after_ns
+
+
+class StoreAndForward(Section):
+    """What the MQTT and Sparkplug outputs have in common."""
+
+    connection: str = Field(alias="to")
+    max_backlog: ByteSize = ByteSize(1_000_000_000)
+    """The disk space for results that wait for the broker, such as 500MB. Beyond it the oldest are dropped."""
+    backfill_rate: int = Field(default=2000, ge=1, le=1_000_000)
+    """Late results a second. A broker drops what its subscribers cannot keep up with."""
+    backfill_delay_ns: DurationNs = Field(default=3 * SECOND_NS, alias="backfill_delay")
+    """How long the backlog waits after connecting, so that subscribers can return to a restarted broker first."""
+
+    @field_validator("max_backlog")
+    @classmethod
+    def _roomy(cls, size: ByteSize) -> ByteSize:
+        if size < 100_000:
+            raise ValueError("write a size of at least 100kB with its unit, such as 500MB.")
+        return size
+
+
+class MqttPublish(StoreAndForward):
+    """Results as JSON."""
+
+    prefix: _Topic = "softsensors"
+    """Results go to <prefix>/<sensor>."""
+    retain_alarms: bool = False
+    """Also keep each sensor's standing alarms as a retained message on <prefix>/<sensor>/alarms."""
+
+    @field_validator("prefix")
+    @classmethod
+    def _publishable(cls, prefix: str) -> str:
+        if prefix.startswith("$") or not prefix.strip("/"):
+            raise ValueError("write a prefix such as softsensors. Topics that begin with $ are the broker's own.")
+        return prefix.rstrip("/")
+
+
+class SparkplugPublish(StoreAndForward):
+    """Results as a Sparkplug B edge node, with each soft sensor as a device."""
+
+    group: _Level
+    node: _Level | None = None
+    """By default the agent's name."""
+    primary_host: _Level | None = None
+    """The id of the host application to wait for. While it is offline, results are stored."""
