@@ -1,0 +1,94 @@
+"""What every simulated plant has: a clock, instruments that stand between it and its controllers, and faults."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from random import Random
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from edge_agent.errors import InputError, did_you_mean
+from edge_agent.kernels import Floats
+from edge_agent.simulation.faults import Fault, FaultKind, of_kind
+
+
+class Instrument(NamedTuple):
+    tag: str
+    unit: str
+    lag_s: float
+    noise: float  # One standard deviation.
+    decimals: int
+
+
+class Plant(ABC):
+    """The same seed gives the same load, weather and noise, whatever the faults."""
+
+    name: ClassVar[str]
+    period_s: ClassVar[int]
+    settling_s: ClassVar[int]  # Run before time 0, so that no history opens with the initial guess fading.
+    instruments: ClassVar[tuple[Instrument, ...]]  # The last is the hard sensor.
+    fault_kinds: ClassVar[tuple[FaultKind, ...]] = (FaultKind.SENSOR_DRIFT, FaultKind.INPUT_DRIFT, FaultKind.FROZEN)
+
+    def __init__(self, seed: int = 0, faults: Sequence[Fault] = ()) -> None:
+        self.tags = tuple(instrument.tag for instrument in self.instruments)
+        self.units = {instrument.tag: instrument.unit for instrument in self.instruments}
+        self.hard_sensor = self.tags[-1]
+        self.faults = tuple(faults)
+        for fault in self.faults:
+            self._check(fault)
+        drifts = of_kind(faults, FaultKind.SENSOR_DRIFT) + of_kind(faults, FaultKind.INPUT_DRIFT)
+        self._drifts = [(self._column(fault), fault) for fault in drifts]
+        self._freezes = [(self._column(fault), fault) for fault in of_kind(faults, FaultKind.FROZEN)]
+
+        self._noise_source = np.random.default_rng(seed)
+        self._noise = np.array([instrument.noise for instrument in self.instruments])
+        self._lag_share = -np.expm1([-self.period_s / instrument.lag_s for instrument in self.instruments])
+        self._steps_per_unit = 10.0 ** np.array([instrument.decimals for instrument in self.instruments])
+
+        self.time_s = -self.settling_s - self.period_s  # Of the latest readings.
+        self._sensed = np.array(self._build(Random(seed)))
+        self._readings = self._sensed.copy()
+        self.truth = float(self._sensed[-1])  # What a perfect hard sensor would read.
+        while self.time_s < -self.period_s:
+            self.step()
+
+    @abstractmethod
+    def _build(self, random: Random) -> Sequence[float]:
+        """Set up the process near its usual state, and return the instruments' true values."""
+
+    @abstractmethod
+    def _advance(self, readings: Sequence[float]) -> Sequence[float]:
+        """One period of the process, whose controllers see only `readings`. Returns the true values."""
+
+    def step(self) -> Floats:
+        """The next period's readings, in the order of `tags`. The first are those of time 0."""
+        self.time_s += self.period_s
+        true_values = self._advance(self._readings.tolist())
+        self.truth = true_values[-1]
+        self._sensed += self._lag_share * (np.array(true_values) - self._sensed)
+        readings = self._sensed + self._noise * self._noise_source.standard_normal(len(self.tags))
+        for column, fault in self._drifts:
+            readings[column] *= 1 + fault.size_at(self.time_s)
+        readings = np.rint(readings * self._steps_per_unit) / self._steps_per_unit
+        for column, fault in self._freezes:
+            if fault.active(self.time_s):
+                readings[column] = self._readings[column]
+        self._readings = readings
+        return self._readings.copy()
+
+    def _column(self, fault: Fault) -> int:
+        return self.tags.index(fault.tag or self.hard_sensor)
+
+    def _check(self, fault: Fault) -> None:
+        if fault.kind not in self.fault_kinds:
+            raise InputError(f"The {self.name} has no fault {fault.kind}. Choose from: {', '.join(self.fault_kinds)}.")
+        if fault.kind not in (FaultKind.INPUT_DRIFT, FaultKind.FROZEN):
+            if fault.tag is not None:
+                raise InputError(f"The fault {fault.kind} takes no tag. To make a tag drift, use input_drift.")
+        elif fault.tag is None:
+            raise InputError(f"The fault {fault.kind} needs a tag, such as tag={self.tags[0]}.")
+        elif fault.tag not in self.tags:
+            raise InputError(f'The {self.name} has no tag "{fault.tag}". {did_you_mean(fault.tag, self.tags)}')
+        lowest, highest = (0.0, 0.9) if fault.kind == FaultKind.BLOCKAGE else (-1.0, 1.0)
+        if not lowest <= fault.size <= highest:
+            raise InputError(f"The size of {fault.kind} must be between {lowest:.0%} and {highest:.0%}.")
