@@ -1,9 +1,13 @@
 """What can go wrong in a simulated plant, and when."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+
+from edge_agent.durations import SECOND_NS, parse_duration_ns
+from edge_agent.errors import InputError, did_you_mean
 
 
 class FaultKind(StrEnum):
@@ -36,3 +40,49 @@ class Fault:
 
 def of_kind(faults: Iterable[Fault], kind: FaultKind) -> list[Fault]:
     return [fault for fault in faults if fault.kind == kind]
+
+
+_KEYS = {
+    FaultKind.SENSOR_DRIFT: ("at", "size", "ramp", "lasts"),
+    FaultKind.INPUT_DRIFT: ("tag", "at", "size", "ramp", "lasts"),
+    FaultKind.FROZEN: ("tag", "at", "lasts"),
+    FaultKind.BLOCKAGE: ("at", "size", "ramp", "lasts"),
+    FaultKind.STOP: ("at", "lasts"),
+}
+
+
+def parse_fault(written: str) -> Fault:
+    """Read `sensor_drift,at=2h,size=10%,ramp=30min`."""
+    name, *settings = (part.strip() for part in written.split(","))
+    try:
+        name = name.lower().replace("-", "_")
+        if name not in _KEYS:
+            raise InputError(f'there is no fault "{name}". {did_you_mean(name, map(str, FaultKind))}')
+        kind = FaultKind(name)
+        given: dict[str, str] = {}
+        for setting in settings:
+            key, _, value = (part.strip() for part in setting.partition("="))
+            if key not in _KEYS[kind] or key in given or not value:
+                keys = ", ".join(f"{key}=…" for key in _KEYS[kind])
+                raise InputError(f'"{setting}" does not fit here. {kind} takes {keys}, each once.')
+            given[key] = value
+        return Fault(
+            kind,
+            at_s=_seconds(given.get("at", "0")),
+            size=_share(given.get("size", "40%" if kind == FaultKind.BLOCKAGE else "10%")),
+            ramp_s=_seconds(given.get("ramp", "0")),
+            lasts_s=parse_duration_ns(given["lasts"]) / SECOND_NS if "lasts" in given else math.inf,
+            tag=given.get("tag"),
+        )
+    except InputError as error:
+        raise InputError(f"--fault {written}: {error}") from None
+
+
+def _seconds(written: str) -> float:
+    return 0.0 if re.fullmatch(r"0+ *[a-z]*", written) else parse_duration_ns(written) / SECOND_NS
+
+
+def _share(written: str) -> float:
+    if not (match := re.fullmatch(r"([+-]?[0-9]+(?:\.[0-9]+)?) *%", written)):
+        raise InputError(f'"{written}" is not a size. Write a percentage, such as 10% or -2.5%.')
+    return float(match[1]) / 100

@@ -37,8 +37,8 @@ class Plant(ABC):
         for fault in self.faults:
             self._check(fault)
         drifts = of_kind(faults, FaultKind.SENSOR_DRIFT) + of_kind(faults, FaultKind.INPUT_DRIFT)
-        self._drifts = [(self._column(fault), fault) for fault in drifts]
-        self._freezes = [(self._column(fault), fault) for fault in of_kind(faults, FaultKind.FROZEN)]
+        self._drifts = [(self._index(fault), fault) for fault in drifts]
+        self._freezes = [(self._index(fault), fault) for fault in of_kind(faults, FaultKind.FROZEN)]
 
         self._noise_source = np.random.default_rng(seed)
         self._noise = np.array([instrument.noise for instrument in self.instruments])
@@ -69,14 +69,23 @@ class Plant(ABC):
         readings = self._sensed + self._noise * self._noise_source.standard_normal(len(self.tags))
         for column, fault in self._drifts:
             readings[column] *= 1 + fault.size_at(self.time_s)
-        readings = np.rint(readings * self._steps_per_unit) / self._steps_per_unit
+        readings = np.rint(readings * self._steps_per_unit) / self._steps_per_unit + 0.0  # Never -0.
         for column, fault in self._freezes:
             if fault.active(self.time_s):
                 readings[column] = self._readings[column]
         self._readings = readings
         return self._readings.copy()
 
-    def _column(self, fault: Fault) -> int:
+    def columns(self, truth: bool) -> dict[str, str]:
+        """The names and units of `row`."""
+        return self.units | ({f"true_{self.hard_sensor}": self.units[self.hard_sensor]} if truth else {})
+
+    def row(self, truth: bool) -> list[float]:
+        """A step's readings, and the true value after them if asked for."""
+        readings: list[float] = self.step().tolist()
+        return [*readings, round(self.truth, 3)] if truth else readings
+
+    def _index(self, fault: Fault) -> int:
         return self.tags.index(fault.tag or self.hard_sensor)
 
     def _check(self, fault: Fault) -> None:

@@ -1,0 +1,97 @@
+"""Plants and recorded history played against the clock: the mill on OPC UA, the kiln on MQTT."""
+
+import asyncio
+import json
+import signal
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from edge_agent.historian.table import Table
+from edge_agent.simulation.broker import embedded_broker
+from edge_agent.simulation.opcua_server import TagServer, node_of, tag_server
+from edge_agent.simulation.plant import Plant
+from edge_agent.tags import Quality
+
+KILN_TOPIC = "plant/kiln"
+HISTORY_FOLDER = "History"
+_MILL_FOLDER = "MillA"
+
+Send = Callable[[Sequence[float]], Awaitable[None]]
+
+
+def _dcs_name(tag: str) -> str:
+    return tag.title().replace("_", "")
+
+
+def mill_node(tag: str) -> str:
+    return node_of(_MILL_FOLDER, _dcs_name(tag))
+
+
+@asynccontextmanager
+async def mill_server(port: int, units: dict[str, str]) -> AsyncIterator[Send]:
+    async with tag_server(port, _MILL_FOLDER, {_dcs_name(tag): unit for tag, unit in units.items()}) as server:
+        yield server.send
+
+
+@asynccontextmanager
+async def kiln_broker(port: int, units: dict[str, str]) -> AsyncIterator[Send]:
+    """Each row is one JSON message, with a field for each tag."""
+    async with embedded_broker(port) as broker:
+
+        async def send(values: Sequence[float]) -> None:
+            payload = json.dumps(dict(zip(units, values, strict=True))).encode()
+            await broker.internal_message_broadcast(KILN_TOPIC, payload, qos=0)
+
+        yield send
+
+
+class Pace:
+    """Even steps. After a stall it goes on from now, since a burst of rows would be a jump to whoever samples them."""
+
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s = interval_s
+        self._due_s = time.monotonic()
+
+    async def wait(self) -> None:
+        self._due_s = max(self._due_s + self._interval_s, time.monotonic())
+        await asyncio.sleep(self._due_s - time.monotonic())
+
+
+async def run_plant(plant: Plant, send: Send, interval_s: float, rows: int | None = None, truth: bool = False) -> None:
+    """Send a row every `interval_s`, for ever unless `rows` is given."""
+    pace = Pace(interval_s)
+    while rows is None or (rows := rows - 1) >= 0:
+        await send(plant.row(truth))
+        await pace.wait()
+
+
+async def play_table(table: Table, server: TagServer, interval_s: float, rows: int | None = None) -> None:
+    """Each row with its qualities. A gap in the record is played as one row in which every tag is bad."""
+    pace = Pace(interval_s)
+    for row, after_gap in enumerate(table.starts[:rows].tolist()):
+        if after_gap and row:
+            await server.send([0.0] * len(table.tags), [Quality.BAD] * len(table.tags))
+            await pace.wait()
+        await server.send(table.values[row].tolist(), table.qualities[row].tolist())
+        await pace.wait()
+
+
+def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    """Ctrl-C, SIGTERM or a closed terminal cancels the work, which is a normal end."""
+
+    async def guarded() -> None:
+        task = asyncio.create_task(work)
+
+        def stop() -> None:
+            # A second signal must not interrupt the clean-up that the first began.
+            if not task.cancelling():
+                task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(guarded())
