@@ -1,0 +1,1 @@
+"""The running service: wiring, ticks, state and the operator's commands."""

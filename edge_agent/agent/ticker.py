@@ -1,0 +1,92 @@
+"""When ticks are due. It reads no clock and never sleeps.
+
+Ticks are timed on the monotonic clock and labelled with multiples of their period in UTC. Neither a stall nor a
+step of the wall clock gives a burst: what was missed is counted and left out.
+"""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from edge_agent.durations import SECOND_NS
+
+# A smaller change between the two clocks is the jitter of reading them, or a correction not worth a tick's phase.
+SMALLEST_STEP_NS = SECOND_NS // 20
+
+
+class Instant(NamedTuple):
+    monotonic_ns: int
+    wall_ns: int
+
+
+def now() -> Instant:
+    """Both clocks at one moment. If the process was paused between the readings, they are taken again."""
+    while True:
+        before_ns, wall_ns, after_ns = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
+        if after_ns - before_ns < SMALLEST_STEP_NS // 10:
+            return Instant(after_ns, wall_ns)
+
+
+class Beat(NamedTuple):
+    period_ns: int
+    time_ns: int  # See `Frame` for the two times.
+    steady_ns: int
+    missed: int  # Ticks of this period that were left out just before this one.
+
+
+class Ticker:
+    def __init__(self, start: Instant) -> None:
+        self._wall_offset_ns = self._steady_offset_ns = start.wall_ns - start.monotonic_ns
+        self._due_ns: dict[int, int] = {}  # By period, on the monotonic clock.
+        self._opening_ns: dict[int, int] = {}
+
+    def set_periods(self, periods_ns: Iterable[int], at: Instant) -> None:
+        """Periods that were there keep their rhythm."""
+        self._due_ns = {
+            period_ns: self._due_ns.get(period_ns) or self._on_grid_after(at.monotonic_ns, period_ns)
+            for period_ns in sorted(periods_ns)
+        }
+        self._opening_ns = {period: due for period, due in self._opening_ns.items() if period in self._due_ns}
+
+    def open_early(self, period_ns: int, at: Instant) -> None:
+        """Add one tick now, off the grid, so that nobody waits most of a long period for a first result."""
+        if period_ns in self._due_ns:
+            self._opening_ns[period_ns] = at.monotonic_ns
+
+    def next_due_ns(self, period_ns: int | None = None) -> int:
+        if period_ns is not None:
+            return self._opening_ns.get(period_ns, self._due_ns[period_ns])
+        return min([*self._due_ns.values(), *self._opening_ns.values()])
+
+    def steady_ns(self, at: Instant) -> int:
+        return at.monotonic_ns + self._steady_offset_ns
+
+    def follow_wall_clock(self, at: Instant) -> int:
+        """How far the wall clock has stepped, or 0. The next ticks move to its grid, by half a period at most."""
+        step_ns = at.wall_ns - at.monotonic_ns - self._wall_offset_ns
+        if abs(step_ns) < SMALLEST_STEP_NS:
+            return 0
+        self._wall_offset_ns += step_ns
+        for period_ns, due_ns in self._due_ns.items():
+            self._due_ns[period_ns] = self._on_grid_after(due_ns - period_ns // 2, period_ns)
+        return step_ns
+
+    def due(self, at: Instant) -> list[Beat]:
+        """At most one tick for each period, shortest period first."""
+        beats = []
+        for period_ns, due_ns in self._due_ns.items():
+            opening_ns = self._opening_ns.pop(period_ns, None)
+            if due_ns <= at.monotonic_ns:
+                missed = (at.monotonic_ns - due_ns) // period_ns
+                due_ns += missed * period_ns
+                self._due_ns[period_ns] = due_ns + period_ns
+                beats.append(self._beat(period_ns, due_ns, missed))
+            elif opening_ns is not None:
+                beats.append(self._beat(period_ns, at.monotonic_ns, 0))
+        return beats
+
+    def _beat(self, period_ns: int, monotonic_ns: int, missed: int) -> Beat:
+        return Beat(period_ns, monotonic_ns + self._wall_offset_ns, monotonic_ns + self._steady_offset_ns, missed)
+
+    def _on_grid_after(self, monotonic_ns: int, period_ns: int) -> int:
+        return monotonic_ns + period_ns - (monotonic_ns + self._wall_offset_ns) % period_ns

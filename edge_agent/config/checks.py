@@ -1,0 +1,170 @@
+"""What no section can see alone: that names refer to something, and that each model fits its sensor."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from itertools import count
+
+from edge_agent.config.document import Place
+from edge_agent.config.mqtt import MqttConnection, MqttTag
+from edge_agent.config.opcua import NodeAddress, OpcUaConnection, OpcUaTag
+from edge_agent.config.schema import Config
+from edge_agent.config.wording import MOST_SUGGESTIONS
+from edge_agent.core.model import Model
+from edge_agent.core.settings import SensorSettings
+from edge_agent.durations import format_duration
+from edge_agent.errors import did_you_mean
+
+Findings = Iterator[tuple[Place, str]]
+
+
+class Checks:
+    """`declared` has the names written under connections, tags and sensors, also those with a fault of their own.
+
+    Unless `live`, tags are the columns of a history file and need not be declared.
+    """
+
+    def __init__(self, config: Config, declared: Mapping[str, Collection[str]] | None = None, *, live: bool = True):
+        self._config = config
+        self._declared = declared or {"connections": config.connections, "tags": config.tags, "sensors": config.sensors}
+        self._live = live
+        self._suggestions = count()
+
+    def references(self) -> Findings:
+        config = self._config
+        if not self._declared["sensors"]:
+            yield ("sensors",), 'there is none. Add one, as in "mill_a_air: {model: mill_a.npz}".'
+        if not self._live:
+            return
+        for name, tag in config.tags.items():
+            yield from self._connection(("tags", name, "from"), tag.connection, isinstance(tag, OpcUaTag))
+        for key, output in (("mqtt", config.publish.mqtt), ("sparkplug", config.publish.sparkplug)):
+            if output:
+                yield from self._connection(("publish", key, "to"), output.connection, opcua=False)
+        for name, sensor in config.sensors.items():
+            if sensor.hard_sensor is not None:
+                yield from self._tag(("sensors", name, "hard_sensor"), sensor.hard_sensor)
+            for key, user in (("running_when", sensor.running_when), ("reference", sensor.reference)):
+                if user:
+                    yield from self._tag(("sensors", name, key, "tag"), user.tag)
+            for model_input, tag_name in sensor.inputs.items():
+                yield from self._tag(("sensors", name, "inputs", model_input), tag_name)
+        yield from self._write_back()
+
+    def fit(self, sensor: SensorSettings) -> Findings:
+        """The sensor against its model and its shadow."""
+        here = ("sensors", sensor.name)
+        models = {"model": sensor.model} | ({"shadow": sensor.shadow} if sensor.shadow else {})
+        inputs = [name for model in models.values() for name in model.inputs]
+        for key, model in models.items():
+            yield from self._inputs(sensor, key, model)
+        for name in sensor.input_tags:
+            if name not in inputs:
+                yield (*here, "inputs", name), f"the model has no such input. {self._suggest(name, inputs)}"
+        watched = [sensor.input_tags.get(name, name) for name in inputs] + [sensor.hard_sensor or ""]
+        for tag in sensor.frozen_after_ns:
+            if tag not in watched:
+                fix = self._suggest(tag, list(filter(None, watched)))
+                yield (*here, "frozen_after", tag), f"this is neither an input nor the hard sensor. {fix}"
+        if sensor.hard_sensor is None and (sensor.tolerance or sensor.on_delay_ns):
+            yield (*here, "drift"), f'there is nothing to watch. Add "hard_sensor: {sensor.model.target}".'
+        if sensor.reference and sensor.hard_sensor and self._same(sensor.reference.tag, sensor.hard_sensor):
+            yield (
+                (*here, "reference"),
+                "this is the hard sensor. An estimate corrected by it would follow its drift. Name a lab or manual tag.",
+            )
+        if sensor.shadow:
+            yield from _comparable(sensor.model, sensor.shadow, (*here, "shadow"))
+
+    def _inputs(self, sensor: SensorSettings, key: str, model: Model) -> Findings:
+        for name, tag in zip(model.inputs, sensor.tags_of(model), strict=True):
+            if sensor.hard_sensor is not None and self._same(tag, sensor.hard_sensor):
+                how = "" if tag == sensor.hard_sensor else f' (the tag "{tag}" reads the same signal)'
+                yield (
+                    ("sensors", sensor.name, "hard_sensor"),
+                    f'"{sensor.hard_sensor}" is also the {key}\'s input "{name}"{how}, so the estimate would follow'
+                    " its drift. Correct the tag, or train the model without that input.",
+                )
+            elif self._live and name not in sensor.input_tags and tag not in self._declared["tags"]:
+                guess = self._suggest(tag, self._declared["tags"], only_close=True)
+                yield (
+                    ("sensors", sensor.name, key),
+                    f'the input "{name}" has no tag. {guess}Add it under "tags", or give its tag under "inputs".',
+                )
+
+    def _write_back(self) -> Findings:
+        config = self._config
+        if not config.publish.write_back:
+            return
+        taken = {self._signal(name): f'read as the tag "{name}"' for name in config.tags}
+        for sensor, target in config.publish.write_back.items():
+            here = ("publish", "write_back", sensor)
+            if sensor not in self._declared["sensors"]:
+                yield here, f"there is no such sensor. {self._suggest(sensor, self._declared['sensors'])}"
+            yield from self._connection((*here, "to"), target.connection, opcua=True)
+            for key, node in target.nodes.items():
+                server, address = self._server(target.connection), NodeAddress.parse(node)
+                signal = (server, address)
+                # A tag that names its namespace by index may be this very node.
+                by_index = ((server, NodeAddress(index, address.identifier)) for index in range(1, 64))
+                if use := next(filter(None, map(taken.get, (signal, *by_index))), None):
+                    yield (*here, key), f"this node is also {use}. Write to a node that has no other use."
+                taken[signal] = f'written by "{sensor}"'
+
+    def _connection(self, place: Place, name: str, opcua: bool) -> Findings:
+        connection = self._config.connections.get(name)
+        if name not in self._declared["connections"]:
+            yield place, f'there is no connection "{name}". {self._suggest(name, self._declared["connections"])}'
+        elif connection and isinstance(connection, OpcUaConnection) != opcua:
+            kind, other, key = ("an MQTT", "an OPC UA", "topic") if opcua else ("an OPC UA", "an MQTT", "node")
+            fix = f'Give the tag a "{key}", or name' if place[0] == "tags" else "Name"
+            yield place, f'"{name}" is {kind} connection. {fix} {other} one.'
+
+    def _tag(self, place: Place, name: str) -> Findings:
+        if name not in self._declared["tags"]:
+            yield place, f'there is no tag "{name}". {self._suggest(name, self._declared["tags"])}'
+
+    def _suggest(self, name: str, known: Collection[str], *, only_close: bool = False) -> str:
+        # A search of 10,000 names takes a good part of a second.
+        if next(self._suggestions) >= (MOST_SUGGESTIONS if len(known) < 500 else 3):
+            return ""
+        sentence = did_you_mean(name, known)
+        if only_close:
+            return f"{sentence} " if sentence.endswith("?") else ""
+        return sentence
+
+    def _same(self, one: str, other: str) -> bool:
+        """Whether two tags read one signal, as far as can be told without asking a server."""
+        if one == other:
+            return True
+        if one not in self._config.tags or other not in self._config.tags:
+            return False
+        (server, address), (other_server, other_address) = self._signal(one), self._signal(other)
+        if isinstance(address, NodeAddress) and isinstance(other_address, NodeAddress):
+            undecided = type(address.namespace) is not type(other_address.namespace)
+            other_address = other_address._replace(namespace=address.namespace) if undecided else other_address
+        return (server, address) == (other_server, other_address)
+
+    def _signal(self, name: str) -> tuple[Hashable, Hashable]:
+        tag = self._config.tags[name]
+        server = self._server(tag.connection)
+        if isinstance(tag, OpcUaTag):
+            return server, NodeAddress.parse(tag.node)
+        return server, (tag.topic, tag.field) if isinstance(tag, MqttTag) else ("spBv1.0", tag.sparkplug, tag.metric)
+
+    def _server(self, name: str) -> Hashable:
+        connection = self._config.connections.get(name)
+        if isinstance(connection, MqttConnection):
+            return connection.host, connection.port
+        return connection.url.lower().rstrip("/") if connection else name
+
+
+def _comparable(model: Model, shadow: Model, place: Place) -> Findings:
+    if shadow.period_ns != model.period_ns:
+        period = format_duration(model.period_ns)
+        yield (
+            place,
+            f"its period is {format_duration(shadow.period_ns)} and the model's is {period}."
+            f" Train it with --period {period}, or run it as a sensor of its own.",
+        )
+    unit, shadow_unit = model.units.get(model.target), shadow.units.get(shadow.target)
+    if unit and shadow_unit and unit != shadow_unit:
+        yield place, f"it estimates in {shadow_unit} and the model in {unit}. Train both in one unit."

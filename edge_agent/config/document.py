@@ -1,0 +1,220 @@
+"""A YAML file as plain data that remembers its lines.
+
+Every scalar stays the text that was typed, and the schema decides what is a number or a switch. So a tag named
+`no`, `007` or `1e3` keeps its name. Aliases are shared, never copied, and are counted at their expanded size.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from yaml.reader import ReaderError
+
+from edge_agent.errors import InputError
+
+LARGEST_FILE_BYTES = 8 * 2**20
+MOST_VALUES = 500_000
+DEEPEST_NESTING = 16
+_MOST_PROBLEMS_SHOWN = 30
+_NOTHING = frozenset(("", "~", "null", "Null", "NULL"))
+# Commenting out all that one of these holds leaves it blank. Any other blank is a value that was forgotten.
+_MAY_BE_BLANK = frozenset(("connections", "tags", "publish", "write_back", "inputs", "drift", "frozen_after"))
+
+Place = Sequence[str | int]
+
+
+class Problem(NamedTuple):
+    line: int
+    text: str  # The cause, then the likely fix.
+
+
+class Block(dict[str, Any]):
+    """A mapping, and the line of each key. A key that was left blank has a line and no entry."""
+
+    __slots__ = ("lines",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: dict[str, int] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    path: Path
+    root: Block
+    problems: tuple[Problem, ...]  # Those that did not stop the reading, such as a repeated key.
+
+    def line_of(self, place: Place) -> int:
+        """The line of the last key on the way to `place` that is in the file."""
+        line, inside = 1, self.root
+        for key in map(str, place):
+            if not isinstance(inside, Block) or key not in inside:
+                break
+            line, inside = inside.lines[key], inside[key]
+        return line
+
+
+def refusal(path: Path, problems: Iterable[Problem]) -> InputError:
+    lines = [f"{path}:{line}: {text}" for line, text in sorted(dict.fromkeys(problems), key=lambda found: found.line)]
+    if len(lines) > _MOST_PROBLEMS_SHOWN:
+        lines[_MOST_PROBLEMS_SHOWN:] = [f"{path}: and {len(lines) - _MOST_PROBLEMS_SHOWN:,} more problems."]
+    return InputError("\n".join(lines))
+
+
+def read_document(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the config: {error.strerror}.") from None
+    if len(content) > LARGEST_FILE_BYTES:
+        raise InputError(f"{path}: a config is at most {LARGEST_FILE_BYTES >> 20} MB. Split the plant among agents.")
+    reader = _Reader(path, yaml.parse(content, Loader=yaml.CBaseLoader))
+    try:
+        return Document(path, reader.root(), tuple(reader.problems))
+    except ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise refusal(path, [Problem(line, "this is not UTF-8 text. Save the config as UTF-8.")]) from None
+    except yaml.MarkedYAMLError as error:
+        raise refusal(path, [*reader.problems, _syntax_problem(error, content)]) from None
+
+
+class _Node(NamedTuple):
+    value: Any
+    size: int  # Values in it, with aliases expanded.
+    height: int
+
+
+class _Reader:
+    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+        self.problems: list[Problem] = []
+        self._path = path
+        self._events = events
+        self._anchors: dict[str, _Node] = {}
+        self._count = 0
+
+    def root(self) -> Block:
+        found = None
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, 0).value) is not None:
+                if found is not None:
+                    raise self._stop(event, 'a second document starts here. Remove the "---" above it.')
+                if not isinstance(value, Block):
+                    raise self._stop(event, 'this is not a config, which is made of "key: value" lines.')
+                found = value
+        if found is None:
+            raise InputError(f"{self._path}: the config is empty. `edge-agent init` writes one.")
+        return found
+
+    def _node(self, event: Any, depth: int) -> _Node:
+        if isinstance(event, yaml.AliasEvent):
+            if (node := self._anchors.get(str(event.anchor))) is None:
+                raise self._stop(event, f"no &{event.anchor} stands above *{event.anchor}. If it is text, quote it.")
+            self._admit(event, node.size, depth + node.height)
+            return node
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self._stop(event, 'a value that starts with "!" is a YAML type. If it is text, quote it.')
+        before = self._count
+        self._admit(event, 1, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            node = _Node(None if event.implicit[0] and event.value in _NOTHING else event.value, 1, 0)
+        else:
+            is_block = isinstance(event, yaml.MappingStartEvent)
+            value, height = self._block(depth, bool(event.flow_style)) if is_block else self._list(depth)
+            node = _Node(value, self._count - before, height + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _list(self, depth: int) -> tuple[list[Any], int]:
+        items = []
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.append(self._node(event, depth + 1))
+        return [item.value for item in items], max((item.height for item in items), default=0)
+
+    def _block(self, depth: int, in_braces: bool) -> tuple[Block, int]:
+        block, height = Block(), 0
+        merged: list[Any] = []
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            written = self._node(event, depth + 1).value
+            key: Any = event.value if isinstance(event, yaml.ScalarEvent) else written
+            if not isinstance(key, str):
+                raise self._stop(event, "a key must be text. If it starts with [ or {, quote it.")
+            value, _, inner_height = self._node(value_event := next(self._events), depth + 1)
+            height = max(height, inner_height)
+            line = _line(event)
+            if key == "<<" and not getattr(event, "style", None):
+                merged += value if isinstance(value, list) else [value]
+                if not all(isinstance(other, Block) for other in merged):
+                    raise self._stop(event, '"<<" takes a block of settings, as in "<<: *common".')
+            elif key in block.lines:
+                self.problems.append(
+                    Problem(line, f'"{key}" is already set on line {block.lines[key]}. Remove or rename one of them.')
+                )
+            elif value is None and getattr(value_event, "value", None) == "":
+                block.lines[key] = line
+                if key not in _MAY_BE_BLANK:
+                    self.problems.append(Problem(line, _about_blank(key, in_braces)))
+            else:
+                block[key], block.lines[key] = value, line
+        for other in merged:
+            for key, value in other.items():
+                if key not in block.lines:
+                    block[key], block.lines[key] = value, other.lines[key]
+        return block, height
+
+    def _admit(self, event: Any, size: int, depth: int) -> None:
+        self._count += size
+        if self._count > MOST_VALUES:
+            raise self._stop(
+                event, f"a config holds at most {MOST_VALUES:,} keys and values, counting each use of an alias."
+            )
+        if depth > DEEPEST_NESTING:
+            raise self._stop(event, f"a config is nested at most {DEEPEST_NESTING} deep.")
+
+    def _stop(self, event: Any, text: str) -> InputError:
+        return refusal(self._path, [*self.problems, Problem(_line(event), text)])
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _about_blank(key: str, in_braces: bool) -> str:
+    if not in_braces:
+        return f'"{key}" has no value. Fill it in, indent what belongs to it, or remove it.'
+    if ":" in key:
+        return f'"{key.partition(":")[0]}:" needs a space after its colon.'
+    if key[:1].isdigit():
+        return f'a comma inside {{…}} ends a value, which leaves "{key}" on its own. Write decimals with a point.'
+    return f'"{key}" has no value. If it belongs to the value before the comma, put that value in quotes.'
+
+
+_QUOTE = 'Put a value in quotes if it holds ": ", " #", a comma or brackets, or starts with a sign such as % or @.'
+_LIKELY_FIXES = (
+    ("escape|hexdecimal", "Inside double quotes a backslash is special. Use single quotes, or / in a path."),
+    ("quoted scalar", "Close the quotes."),
+    ("flow mapping", f"Close the {{ with }}, and put a comma between its settings. {_QUOTE}"),
+    ("flow sequence", f"Close the [ with ]. {_QUOTE}"),
+    ("simple key", 'Write "key: value", with a space after the colon.'),
+    ("mapping values", f'Check the indentation, and that the line above reads "key: value". {_QUOTE}'),
+    ("block", f"Settings of one block must start in the same column. {_QUOTE}"),
+)
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
+    """The parser notices a slip some way past it, so the line is the one where the unfinished thing began."""
+    said = f"{error.problem} {error.context or ''}".strip()
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    for number, text in enumerate(content.splitlines()[:line], 1):
+        if re.match(rb" *\t", text):
+            return Problem(number, "this line is indented with a tab, which YAML forbids. Use spaces.")
+        if re.match(rb" *\xc2\xa0|[^#]*?:\xc2\xa0", text):
+            return Problem(number, "this line has a non-breaking space, as pasted from a document. Retype its spaces.")
+    if error.context_mark and re.search("flow|quoted|simple key", said):
+        line = error.context_mark.line + 1
+    fix = next((fix for pattern, fix in _LIKELY_FIXES if re.search(pattern, said)), _QUOTE)
+    return Problem(line, f"this is not valid YAML ({error.problem}). {fix}")

@@ -1,0 +1,108 @@
+"""A soft sensor's block of the config."""
+
+import math
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
+
+from edge_agent.config.fields import ConfigPath, DurationNs, Section
+from edge_agent.core.settings import Tolerance
+
+
+def _with_decimal_point(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", written):
+        raise ValueError(
+            f'"{written}" can be read in two ways. Write {written.replace(",", "")} or {written.replace(",", ".")}.'
+        )
+    return written.replace(",", ".") if re.fullmatch(r"[+-]?[0-9]+,[0-9]+", written) else written
+
+
+def parse_number(text: str) -> float:
+    """A finite number, with a decimal point or a decimal comma. Raises ValueError."""
+    with_point = _with_decimal_point(text.strip())
+    try:
+        number = float(with_point)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f'"{text}" is not a number. Write it without a unit, such as 12.5.')
+    return number
+
+
+def _tolerance(written: Any) -> Tolerance:
+    match = re.fullmatch(r"\s*([0-9.,][0-9.,eE+-]*)\s*(%?)\s*", str(written))
+    amount = parse_number(match[1]) if match else 0.0
+    if not match or amount <= 0 or (match[2] and amount >= 100):
+        raise ValueError(
+            f'"{written}" is not a tolerance. Write a share of the estimate, such as 3%,'
+            " or a bare number above zero in the hard sensor's unit, such as 1.5."
+        )
+    return Tolerance(amount / 100, relative=True) if match[2] else Tolerance(amount, relative=False)
+
+
+def _none_for(*words: str) -> BeforeValidator:
+    return BeforeValidator(lambda written: None if str(written).lower() in words else written)
+
+
+_Number = Annotated[float, BeforeValidator(_with_decimal_point)]
+_Tolerance = Annotated[
+    Tolerance, PlainValidator(_tolerance), WithJsonSchema({"type": ["string", "number"], "examples": ["3%", 1.5]})
+]
+
+
+class Running(Section):
+    """While this does not hold the plant is stopped, and nothing is judged."""
+
+    tag: str
+    """The tag that tells, such as a motor current."""
+    above: _Number | None = None
+    """Running while the tag is above this."""
+    below: _Number | None = None
+    """Running while the tag is below this."""
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError('say when the plant runs with "above", "below" or both. For an on/off tag: above: 0.5.')
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError(f"no value is above {self.above:g} and below {self.below:g}. Swap the two.")
+        return self
+
+
+class DriftAlarm(Section):
+    """What is left out takes the value that training chose."""
+
+    tolerance: _Tolerance | None = None
+    """How far the hard sensor may be from the estimate: a share (3%), or a number in its own unit."""
+    on_delay_ns: DurationNs | None = Field(None, alias="on_delay")
+    """How long the residual must stay beyond its limit before the alarm is raised."""
+
+
+class Reference(Section):
+    """Lab or manual samples that arrive on a tag."""
+
+    tag: str
+    """Each change of this tag is one sample."""
+    delay_ns: Annotated[DurationNs | None, _none_for("0", "0s")] = Field(None, alias="delay")
+    """How long before it arrives a sample was taken."""
+
+
+class Sensor(Section):
+    model: ConfigPath
+    """The file that `edge-agent train` wrote."""
+    inputs: dict[str, str] = {}
+    """From a model's input to its tag, for the inputs whose tag has another name."""
+    hard_sensor: str | None = None
+    """The tag of the instrument to watch for drift."""
+    running_when: Running | None = None
+    drift: DriftAlarm | None = None
+    frozen_after_ns: dict[str, Annotated[DurationNs | None, _none_for("never")]] = Field({}, alias="frozen_after")
+    """By tag: how long it may hold one value before it counts as frozen, or `never`. Training sets the default."""
+    ride_through: bool = False
+    """With one input failed, reconstruct it and go on as `uncertain`, where validation showed that this works."""
+    reference: Reference | None = None
+    shadow: ConfigPath | None = None
+    """A candidate model that runs beside the current one and is never published."""

@@ -1,0 +1,35 @@
+"""Who did what and when: one JSON object to a line, appended and synced."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from edge_agent.durations import format_time
+
+FORMAT = 1
+FILE_BYTES = 8 * 2**20
+OLDER_FILES = 9
+
+
+def append_audit(path: Path, time_ns: int, user: str, action: str, details: Mapping[str, Any]) -> None:
+    """Blocks on the disk, and raises OSError. A full file becomes `.1`, and the oldest is dropped."""
+    entry = {"format": FORMAT, "time": format_time(time_ns), "user": user, "action": action, **details}
+    line = json.dumps(entry, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace") + b"\n"
+    if path.exists() and path.stat().st_size >= FILE_BYTES:
+        _rotate(path)
+    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o640)) as file:
+        # A full disk or a power cut may have left half a line, which must not swallow this one.
+        if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
+            line = b"\n" + line
+        file.write(line)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _rotate(path: Path) -> None:
+    files = [path, *(path.with_name(f"{path.name}.{age}") for age in range(1, OLDER_FILES + 1))]
+    for age in reversed(range(OLDER_FILES)):
+        if files[age].exists():
+            files[age].replace(files[age + 1])
