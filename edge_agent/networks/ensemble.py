@@ -1,4 +1,4 @@
-"""A whole model's arithmetic: inputs → scaling → history → taps → networks → members → their weighted mean.
+"""A whole model's arithmetic: inputs → scaling → embedding → taps → networks → members → their weighted mean.
 
 `Ensemble` describes it and `Weights` is the same thing laid out for the kernels. Every model has the same Numba
 type, and all that changes between ticks is one flat float64 array, the memory.
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from edge_agent.kernels import Flags, Floats, Ints, kernel
 from edge_agent.networks.arrays import pack, require
 from edge_agent.networks.elman import Elman, elman_forward, elman_settle
+from edge_agent.networks.embedding import SCRATCH_SIZE, embed
 from edge_agent.networks.linear import Linear, linear_forward
 from edge_agent.networks.rbf import Rbf, rbf_forward
 from edge_agent.networks.scaling import LARGEST_READING, Scaling, scale
@@ -30,7 +31,7 @@ _KINDS = {Linear: _LINEAR, Rbf: _RBF, Elman: _ELMAN}
 
 
 class Weights(NamedTuple):
-    """Row 0 of `plan` places the scaling and the history; each later row is a term, or closes a member."""
+    """Row 0 of `plan` places the history and the embedding; each later row is a term, or closes a member."""
 
     plan: Ints
     numbers: Floats
@@ -60,17 +61,34 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
+class Embedding:
+    """Further signals: the standardised inputs' coordinates on a manifold."""
+
+    landmarks: Floats  # [landmarks, inputs]
+    coordinates: Floats  # [landmarks, dimension]
+
+    def __post_init__(self) -> None:
+        if self.landmarks.ndim != 2 or self.coordinates.ndim != 2 or not self.coordinates.size:
+            raise ValueError("an embedding needs a table of landmarks and one of their coordinates")
+        require("landmarks", self.landmarks, *self.landmarks.shape)
+        require("landmark coordinates", self.coordinates, len(self.landmarks), self.coordinates.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     scaling: Scaling
     members: tuple[Member, ...]
     target_mean: float
     target_deviation: float
+    embedding: Embedding | None = None
 
     def __post_init__(self) -> None:
         target = np.array([self.target_mean, self.target_deviation])
         require("the target's scale", target, 2, low=-LARGEST_READING, high=LARGEST_READING)
         if not self.members or not self.input_count or self.target_deviation <= 0:
             raise ValueError("an ensemble needs an input, a member and a target that varies")
+        if self.embedding and self.embedding.landmarks.shape[1] != self.input_count:
+            raise ValueError("the landmarks do not have one column per input")
         for term in self.terms:
             require("tap signals", term.taps.signals, len(term.taps), low=0, high=self.signal_count - 1)
         if self.memory_size > LARGEST_MEMORY:
@@ -86,7 +104,7 @@ class Ensemble:
 
     @property
     def signal_count(self) -> int:
-        return self.input_count
+        return self.input_count + (self.embedding.coordinates.shape[1] if self.embedding else 0)
 
     @property
     def weights(self) -> Weights:
@@ -103,7 +121,11 @@ class Ensemble:
         used = history_at + depth * self.signal_count
         plan = [[self.signal_count, history_at, used, 0, 0, 0]]
         numbers = [pack(self.target_mean, self.target_deviation, self.scaling.packed())]
-        filled = len(numbers[0])
+        if self.embedding:
+            plan[0][3:5] = len(self.embedding.landmarks), len(numbers[0])
+            numbers.append(pack(self.embedding.landmarks, self.embedding.coordinates))
+            used += SCRATCH_SIZE
+        filled = sum(map(len, numbers))
         for member in self.members:
             for term in member.terms:
                 taps, network = term.taps.packed(self.signal_count), term.network.packed()
@@ -133,6 +155,8 @@ class Ensemble:
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A JSON description and named arrays, from which `from_stored` rebuilds it."""
         arrays = _arrays("scaling", self.scaling)
+        if self.embedding:
+            arrays |= _arrays("embedding", self.embedding)
         names = {network: name for name, network in _NETWORKS.items()}
         members = []
         for m, member in enumerate(self.members):
@@ -158,7 +182,9 @@ class Ensemble:
 
         try:
             members = tuple(read_member(m, member) for m, member in enumerate(meta["members"]))
-            return cls(read("scaling", Scaling), members, float(meta["target_mean"]), float(meta["target_deviation"]))
+            embedding = read("embedding", Embedding) if "embedding.landmarks" in arrays else None
+            mean, deviation = float(meta["target_mean"]), float(meta["target_deviation"])
+            return cls(read("scaling", Scaling), members, mean, deviation, embedding)
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError(f"the ensemble's description is incomplete ({error})") from error
 
@@ -177,6 +203,11 @@ def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: bool) -> tupl
         newest = len(history) - signal_count
     memory[0] = newest
     scale(numbers[2:], inputs, memory[1 : plan[0, 1]], history[newest:], fresh)
+    if count := plan[0, 3]:
+        width, table = (plan[0, 1] - 1) // 2, numbers[plan[0, 4] :]
+        landmarks = table[: count * width].reshape((count, width))
+        coordinates = table[count * width : count * signal_count].reshape((count, signal_count - width))
+        embed(landmarks, coordinates, history[newest:], memory[plan[0, 2] :], history[newest + width :])
     if fresh:
         for place in range(newest - 1, -1, -1):
             history[place] = history[place + signal_count]
@@ -215,6 +246,15 @@ def start(weights: Weights, memory: Floats, inputs: Floats) -> None:
 def advance(weights: Weights, memory: Floats, inputs: Floats) -> tuple[float, float]:
     """One tick: the estimate and the members' standard deviation, in engineering units. Both are always finite."""
     return _tick(weights, memory, inputs, np.bool_(False))
+
+
+@kernel
+def held_input(weights: Weights, memory: Floats) -> int:
+    """The first input whose jump the spike guard held back at the last tick, or -1."""
+    for j in range((weights.plan[0, 1] - 1) // 2):
+        if memory[1 + 2 * j] != memory[2 + 2 * j]:
+            return j
+    return -1
 
 
 @kernel

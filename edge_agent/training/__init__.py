@@ -1,0 +1,1 @@
+"""From a table of history to a model."""

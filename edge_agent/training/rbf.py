@@ -1,0 +1,177 @@
+"""The RBF paper's networks: k-means centres on min-max scaled inputs, and its three rules for their spreads.
+
+With L centres at most dmax apart, and pₙ the mean squared distance within cluster n:
+
+    RI   σ uniform in 0.1 to 1
+    EF   σ = dmax / √(2L)
+    SA   σₙ = K · dmax^i · L^j · pₙ^h, with the four constants from a genetic search
+
+K, i and j cannot be told apart on one clustering, so the default search has two genes: σₙ = s · dmax · (pₙ/g)^h,
+where g is the geometric mean of p.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_agent.kernels import Floats, Ints
+from edge_agent.networks.ensemble import Member, Term
+from edge_agent.networks.rbf import Rbf
+from edge_agent.networks.taps import Taps
+from edge_agent.training import genetic
+from edge_agent.training.clusters import k_means, squared_distances
+from edge_agent.training.learner import Learner
+from edge_agent.training.options import Method, Spreads, TrainOptions
+from edge_agent.training.record import FIRST_ROLLING_BLOCK, Record
+from edge_agent.training.ridge import PENALTIES, moments_of, moments_over, solve, solve_path, squared_errors
+
+CENTRE_COUNTS = (15, 25, 40)
+PUBLISHED_GENES = np.array([1.5086, -2.94, 0.2918, 0.0674])  # K, i, j and h of the paper's Eq. 15.
+
+_TWO_GENE_BOUNDS = np.array([[-1.3, 0], [0, 1]])  # log₁₀ s and h.
+_FOUR_GENE_BOUNDS = np.array([[0.01, 3], [-3, 3], [-1, 1], [0, 1]])
+_SEARCH_ROWS = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    scales: Floats  # 1 / each input's range. Distances do not depend on the range's origin.
+    centres: Floats
+    scatter: Floats  # p
+    widest: float  # dmax
+
+    @classmethod
+    def of(cls, inputs: Floats, count: int, seed: int) -> "Clustering":
+        ranges = np.ptp(inputs, axis=0)
+        scales = np.divide(1, ranges, out=np.zeros_like(ranges), where=ranges > 1e-6)
+        centres = k_means(inputs * scales, count, np.random.default_rng(seed))
+        distances = squared_distances(inputs * scales, centres)
+        nearest = distances.argmin(axis=1)
+        members = np.bincount(nearest, minlength=len(centres)).clip(1)
+        scatter = np.bincount(nearest, distances.min(axis=1), len(centres)) / members
+        widest = float(np.sqrt(squared_distances(centres, centres).max())) or 1.0
+        return cls(scales, centres, scatter.clip(max(0.01 * np.median(scatter), 1e-12)), widest)
+
+    def distances(self, inputs: Floats) -> Floats:
+        return squared_distances(inputs * self.scales, self.centres)
+
+
+SpreadRule = Callable[[Clustering], Floats]
+
+
+def random_spreads(spread: float, clustering: Clustering) -> Floats:
+    return np.full(len(clustering.centres), spread)
+
+
+def empirical_spreads(clustering: Clustering) -> Floats:
+    return np.full(len(clustering.centres), clustering.widest / np.sqrt(2 * len(clustering.centres)))
+
+
+def adaptive_spreads(genes: Floats, clustering: Clustering) -> Floats:
+    scatter, widest = clustering.scatter, clustering.widest
+    if len(genes) == 2:
+        spreads = 10 ** genes[0] * widest * (scatter / np.exp(np.log(scatter).mean())) ** genes[1]
+    else:
+        spreads = genes[0] * widest ** genes[1] * len(scatter) ** genes[2] * scatter ** genes[3]
+    return np.asarray(spreads).clip(1e-6, 1e6)
+
+
+def activations(distances: Floats, spreads: Floats) -> Floats:
+    return np.exp(np.maximum(distances * (-0.5 / spreads**2), -40))
+
+
+class _Trial(NamedTuple):
+    """One rolling fold, clustered once so that each rule for the spreads costs only an output fit."""
+
+    clustering: Clustering
+    distances: Floats  # Of the fitted rows, then the scored ones.
+    target: Floats
+    fitted: int
+
+
+class _Choice(NamedTuple):
+    error: float
+    count: int
+    rule: SpreadRule
+    penalty: float
+    wording: str
+
+
+def rbf_learner(record: Record, options: TrainOptions, linear: Learner | None = None) -> Learner:
+    """With `linear`, the network is fitted to what that leaves, and the member is their sum."""
+    taps = Taps.current(np.arange(record.signal_count))
+
+    def remainder(rows: Ints) -> tuple[Member, Floats]:
+        if linear is None:
+            return Member(()), record.target
+        (member,) = linear.fit(rows)
+        return member, record.target - record.estimates((member,), slice(0, len(record.target)))[0]
+
+    sample = record.sample(_SEARCH_ROWS)
+    folds = record.folds[FIRST_ROLLING_BLOCK:]
+    targets = [remainder(record.fitted_in(fold, record.rows))[1] for fold in folds]
+
+    def trials_of(count: int) -> list[_Trial]:
+        trials = []
+        for fold, target in zip(folds, targets, strict=True):
+            fitted, rows = record.fitted_in(fold, sample), sample[sample < fold.ticks.stop]
+            clustering = Clustering.of(record.signals[fitted], count, options.seed)
+            trials.append(_Trial(clustering, clustering.distances(record.signals[rows]), target[rows], len(fitted)))
+        return trials
+
+    counts = (options.centres,) if options.centres else CENTRE_COUNTS
+    if options.spreads is Spreads.FOUR_GENE and len(counts) > 1:
+        # Ten thousand networks are searched for one number of centres only.
+        quick = TrainOptions(options.target, method=options.method, seed=options.seed)
+        counts = (min(counts, key=lambda count: _choose(trials_of(count), count, quick).error),)
+    best = min((_choose(trials_of(count), count, options) for count in counts), key=lambda choice: choice.error)
+
+    def fit(rows: Ints) -> tuple[Member, ...]:
+        first, target = remainder(rows)
+        clustered = rows[:: -(-len(rows) // (4 * _SEARCH_ROWS))]
+        clustering = Clustering.of(record.signals[clustered], best.count, options.seed)
+        spreads = best.rule(clustering)
+        moments = moments_over(
+            rows, lambda chunk: activations(clustering.distances(record.signals[chunk]), spreads), target
+        )
+        weights, bias = solve(moments, best.penalty)
+        network = Rbf(clustering.scales, clustering.centres, spreads, weights)
+        return (Member((*first.terms, Term(taps, network)), first.bias + bias),)
+
+    settings = f"{best.count} centres, {best.wording}, penalty {best.penalty:g}"
+    return Learner(options.method.value, settings + (f", on top of linear ({linear.settings})" if linear else ""), fit)
+
+
+def _choose(trials: list[_Trial], count: int, options: TrainOptions) -> _Choice:
+    rng = np.random.default_rng(options.seed)
+    rule: SpreadRule
+    if options.method is Method.RI_RBF:
+        spread = rng.uniform(0.1, 1)
+        rule, wording = partial(random_spreads, spread), f"random spread {spread:.3g}"
+    elif options.method is Method.EF_RBF:
+        rule, wording = empirical_spreads, "spread dmax/√(2L)"
+    elif options.spreads is Spreads.PUBLISHED:
+        rule, wording = partial(adaptive_spreads, PUBLISHED_GENES), "the published spreads"
+    else:
+        four = options.spreads is Spreads.FOUR_GENE
+        bounds, population, generations = (_FOUR_GENE_BOUNDS, 100, 100) if four else (_TWO_GENE_BOUNDS, 14, 10)
+        genes, _ = genetic.minimise(
+            lambda genes: _errors(trials, partial(adaptive_spreads, genes)).min(), bounds, population, generations, rng
+        )
+        shown = zip("Kijh", genes, strict=True) if four else (("s", 10 ** genes[0]), ("h", genes[1]))
+        rule, wording = partial(adaptive_spreads, genes), ", ".join(f"{name} = {gene:.3g}" for name, gene in shown)
+    errors = _errors(trials, rule)
+    return _Choice(errors.min(), count, rule, PENALTIES[errors.argmin()], wording)
+
+
+def _errors(trials: list[_Trial], rule: SpreadRule) -> Floats:
+    """The squared error of each penalty, summed over the folds."""
+    errors = np.zeros(len(PENALTIES))
+    for clustering, distances, target, fitted in trials:
+        fired = activations(distances, rule(clustering))
+        path = solve_path(moments_of(fired[:fitted], target[:fitted]), PENALTIES)
+        errors += squared_errors(moments_of(fired[fitted:], target[fitted:]), path)
+    return errors

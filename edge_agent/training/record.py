@@ -1,0 +1,126 @@
+"""The record as the networks see it: standardised signals, the rows to fit, and folds that split them by time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_agent.kernels import Flags, Floats, Ints, kernel
+from edge_agent.networks.ensemble import Ensemble, Member
+from edge_agent.networks.scaling import NO_SPIKE_LIMIT, Scaling
+from edge_agent.networks.taps import Taps
+
+# The last three blocks are the rolling validation: each is scored by a fit on all that came before it.
+BLOCK_EDGES = (0.0, 0.18, 0.37, 0.55, 0.70, 0.85, 1.0)
+FIRST_ROLLING_BLOCK = 3
+SETTLING_TICKS = 50
+SEARCH_ROWS = 16_000
+
+_RUN_ROWS = 32
+_CHUNK_ROWS = 8192
+_LEAD_IN_TICKS = 2000
+
+
+class Fold(NamedTuple):
+    block: int
+    fitted_blocks: Ints
+    ticks: slice  # The block's own, which the fold scores.
+
+    @property
+    def rolling(self) -> bool:
+        return self.block >= FIRST_ROLLING_BLOCK
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """T ticks. Nothing is carried from one segment into the next."""
+
+    signals: Floats  # [T, m], NaN throughout where a row is bad.
+    target: Floats  # [T], standardised; NaN where there is no sample.
+    starts: Flags  # [T]: each segment's first tick.
+    rows: Ints  # The ticks to fit and score.
+
+    @classmethod
+    def of(cls, signals: Floats, target: Floats, starts: Flags) -> "Record":
+        """Rows early in a segment have no past to go on and are not fitted, unless most rows are such."""
+        bad = np.isnan(signals[:, 0])
+        record = cls(signals, target, starts | np.append(True, bad[:-1]), np.flatnonzero(np.isfinite(target) & ~bad))
+        ages = record.rows - record.segment_firsts[record.rows]
+        settling = min(SETTLING_TICKS, np.quantile(ages, 0.2, method="lower"))
+        return replace(record, rows=record.rows[ages >= settling])
+
+    @property
+    def signal_count(self) -> int:
+        return int(self.signals.shape[1])
+
+    @cached_property
+    def segment_firsts(self) -> Ints:
+        return np.maximum.accumulate(np.where(self.starts, np.arange(len(self.starts)), 0))
+
+    @cached_property
+    def edges(self) -> Ints:
+        """The ticks that part the blocks, each of which has its share of the rows."""
+        inner = self.rows[(np.array(BLOCK_EDGES[1:-1]) * len(self.rows)).astype(np.int64)]
+        return np.concatenate([[0], inner, [len(self.target)]])
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """An early block has no past to be fitted on, so it is scored by a fit on all the other blocks."""
+        blocks = np.arange(len(self.edges) - 1)
+        return [
+            Fold(b, blocks[:b] if b >= FIRST_ROLLING_BLOCK else np.delete(blocks, b), slice(*self.edges[b : b + 2]))
+            for b in range(len(blocks))
+        ]
+
+    def blocks_of(self, rows: Ints) -> Ints:
+        return np.searchsorted(self.edges, rows, side="right") - 1
+
+    def fitted_in(self, fold: Fold, rows: Ints) -> Ints:
+        return rows[np.isin(self.blocks_of(rows), fold.fitted_blocks)]
+
+    def sample(self, limit: int = SEARCH_ROWS) -> Ints:
+        """At most `limit` rows, in short runs spread over the record, so that a search's cost does not grow with it."""
+        if len(self.rows) <= limit:
+            return self.rows
+        runs = limit // _RUN_ROWS
+        firsts = np.arange(runs) * len(self.rows) // runs
+        return self.rows[(firsts[:, None] + np.arange(_RUN_ROWS)).ravel()]
+
+    def features(self, taps: Taps, rows: Ints) -> Floats:
+        """[rows, taps] for rising rows: what `read_taps` gives live."""
+        features = np.empty((len(taps), len(rows)))
+        firsts = self.segment_firsts[rows]
+        for signal, retention in dict.fromkeys(zip(taps.signals, taps.retention, strict=True)):
+            shared = np.flatnonzero((taps.signals == signal) & (taps.retention == retention))
+            forgotten = int(taps.delays[shared].max() + 40 / (1 - retention))
+            begin = max(firsts[0], rows[0] - forgotten)
+            filtered = _filtered(self.signals, signal, self.starts, retention, begin, rows[-1] + 1)
+            for k in shared:
+                features[k] = filtered[np.maximum(rows - taps.delays[k], firsts) - begin]
+        return features.T
+
+    def estimates(self, members: tuple[Member, ...], ticks: slice) -> tuple[Floats, Floats]:
+        """The members' mean and spread over these ticks, from the live kernels."""
+        ones = np.ones(self.signal_count)
+        ensemble = Ensemble(Scaling(0 * ones, ones, -1e6 * ones, 1e6 * ones, NO_SPIKE_LIMIT * ones), members, 0.0, 1.0)
+        begin = max(0, ticks.start - _LEAD_IN_TICKS)
+        estimates, spreads = ensemble.run(self.signals[begin : ticks.stop], self.starts[begin : ticks.stop])
+        return estimates[ticks.start - begin :], spreads[ticks.start - begin :]
+
+
+def chunks(rows: Ints) -> Iterator[Ints]:
+    """The rows a few thousand at a time, so that memory does not grow with the record."""
+    return (rows[first : first + _CHUNK_ROWS] for first in range(0, len(rows), _CHUNK_ROWS))
+
+
+@kernel
+def _filtered(signals: Floats, signal: int, starts: Flags, retention: float, begin: int, end: int) -> Floats:
+    filtered = np.empty(end - begin)
+    level = signals[begin, signal]
+    for t in range(begin, end):
+        value = signals[t, signal]
+        level = value if starts[t] else value + retention * (level - value)
+        filtered[t - begin] = level
+    return filtered
