@@ -1,0 +1,1 @@
+"""The recorder: every tick and alarm change, on disk under a size cap."""

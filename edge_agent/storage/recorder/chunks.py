@@ -1,0 +1,144 @@
+"""A few seconds of ticks as one compressed blob. Numbers keep every bit.
+
+A blob is zlib (whose checksum shows damage) of: the length of a JSON header, the header, then each array by columns
+and byte planes, since one tag's high bytes hardly change from tick to tick.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.core.result import BestSource, Drift, Health, Result
+from edge_agent.core.tick import Tick
+from edge_agent.durations import SECOND_NS
+from edge_agent.tags import Quality
+
+FRAMES = "frames"
+RESULTS = "results"
+LONGEST_SPAN_NS = 600 * SECOND_NS  # So a search by time knows how far back a chunk may start.
+MOST_TICKS = 256
+SENSORS_PER_CHUNK = 25  # One sensor's history is read without unpacking the whole plant's.
+
+_NUMBERS = ("value", "low", "high", "hard", "raw", "residual", "limit", "suspect_error", "best")
+_numbers_of = attrgetter(*_NUMBERS)
+_state_of = attrgetter(
+    "quality", "reason", "drift", "suspect", "model", "suspect_since_ns", "best_quality", "best_source", "health"
+)
+
+
+class Series(NamedTuple):
+    """What the chunks of one series share. A reload that changes it starts another."""
+
+    kind: str
+    period_ns: int
+    names: tuple[str, ...]  # Of tags or of sensors.
+
+
+class Chunk(NamedTuple):
+    series: Series
+    first_ns: int
+    last_ns: int
+    blob: bytes
+
+
+class Frames(NamedTuple):
+    times_ns: list[int]
+    values: NDArray[np.float64]  # [ticks, tags]
+    qualities: NDArray[np.int8]
+
+
+class Results:
+    """An unpacked chunk of results. Raises zlib.error if it is damaged."""
+
+    def __init__(self, blob: bytes) -> None:
+        (self.times_ns, self._states), (self._numbers, self._codes) = _unpack(blob)
+
+    def at(self, row: int, column: int, sensor: str) -> Result:
+        state = self._states[self._codes[row, column]]
+        quality, reason, drift, suspect, model, since_ns, best_quality, best_source, health = state
+        numbers: dict[str, Any] = {
+            name: None if number != number else number
+            for name, number in zip(_NUMBERS, self._numbers[row, column].tolist(), strict=True)
+        }
+        return Result(
+            time_ns=self.times_ns[row],
+            sensor=sensor,
+            quality=Quality(quality),
+            reason=reason,
+            drift=Drift(drift),
+            suspect=suspect,
+            model=model,
+            suspect_since_ns=since_ns,
+            best_quality=Quality(best_quality),
+            best_source=best_source and BestSource(best_source),
+            health=Health(health),
+            **numbers,
+        )
+
+
+def unpack_frames(blob: bytes) -> Frames:
+    """Raises zlib.error if it is damaged."""
+    times_ns, (values, qualities) = _unpack(blob)
+    return Frames(times_ns, values, qualities)
+
+
+def pack(ticks: Iterable[Tick]) -> Iterator[Chunk]:
+    for sensors, run in _runs(ticks):
+        first, last = run[0].frame, run[-1].frame
+        times_ns = [int(tick.frame.time_ns) for tick in run]
+        values = np.array([tick.frame.values for tick in run], np.float64)
+        qualities = np.array([tick.frame.qualities for tick in run], np.int8)
+        blobs = {Series(FRAMES, first.period_ns, first.tags): _pack(times_ns, values, qualities)}
+        for start in range(0, len(sensors), SENSORS_PER_CHUNK):
+            group = slice(start, start + SENSORS_PER_CHUNK)
+            rows = [tick.results[group] for tick in run]
+            blobs[Series(RESULTS, first.period_ns, sensors[group])] = _pack_results(times_ns, rows)
+        for series, blob in blobs.items():
+            yield Chunk(series, int(first.time_ns), int(last.time_ns), blob)
+
+
+def _runs(ticks: Iterable[Tick]) -> Iterator[tuple[tuple[str, ...], list[Tick]]]:
+    """Ticks of one period with the same tags and sensors, in rising time."""
+    growing: dict[int, tuple[tuple[str, ...], list[Tick]]] = {}
+    for tick in ticks:
+        frame = tick.frame
+        sensors = tuple(result.sensor for result in tick.results)
+        if frame.period_ns in growing:
+            known, run = growing[frame.period_ns]
+            in_time = run[-1].frame.time_ns < frame.time_ns <= run[0].frame.time_ns + LONGEST_SPAN_NS
+            if in_time and len(run) < MOST_TICKS and sensors == known and frame.tags == run[0].frame.tags:
+                run.append(tick)
+                continue
+            yield known, run
+        growing[frame.period_ns] = sensors, [tick]
+    yield from growing.values()
+
+
+def _pack_results(times_ns: list[int], rows: Sequence[Sequence[Result]]) -> bytes:
+    states: dict[tuple[Any, ...], int] = {}
+    codes = [[states.setdefault(_state_of(result), len(states)) for result in row] for row in rows]
+    numbers = np.array([list(map(_numbers_of, row)) for row in rows], np.float64)  # None becomes NaN.
+    return _pack([times_ns, list(states)], numbers, np.array(codes, np.uint16))
+
+
+def _pack(header: Any, *arrays: NDArray[Any]) -> bytes:
+    text = json.dumps([header, [(array.dtype.str, array.shape) for array in arrays]], separators=(",", ":")).encode()
+    planes = [array.view(np.uint8).reshape(*array.shape, array.itemsize).T.tobytes() for array in arrays]
+    return zlib.compress(b"".join([len(text).to_bytes(4), text, *planes]), 1)
+
+
+def _unpack(blob: bytes) -> tuple[Any, list[NDArray[Any]]]:
+    content = zlib.decompress(blob)
+    offset = 4 + int.from_bytes(content[:4])
+    header, layouts = json.loads(content[4:offset])
+    arrays = []
+    for dtype, shape in layouts:
+        planes = np.ndarray((np.dtype(dtype).itemsize, *reversed(shape)), np.uint8, content, offset)
+        arrays.append(np.ascontiguousarray(planes.T).view(dtype).reshape(shape))
+        offset += planes.size
+    return header, arrays

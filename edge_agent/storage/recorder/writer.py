@@ -1,0 +1,154 @@
+"""Adding to the recorder's file and keeping it under its cap. Every call blocks, and all come from one thread."""
+
+import json
+import shutil
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from edge_agent.core.alarm import Alarm
+from edge_agent.core.tick import Tick
+from edge_agent.ports import SensorInfo
+from edge_agent.storage.recorder import schema
+from edge_agent.storage.recorder.chunks import Chunk, Series, pack
+from edge_agent.storage.recorder.exclusions import Exclusions
+
+SPARE_BYTES = 100_000_000  # Left free on the disk: the checkpoint and the outbox matter more than history.
+PAGE_BYTES = 4096
+ALARM_BYTES = 600  # About the size of one change. The alarm log may take a tenth of the cap.
+
+
+class Writer:
+    """Raises sqlite3.Error or OSError, and opens the file again at the next call."""
+
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self._path = path
+        self._max_bytes = max_bytes
+        self._log_bytes = min(max_bytes // 16, 4_000_000)
+        self._connection: sqlite3.Connection | None = None
+        self._series: dict[Series, int] = {}
+        self._described: Sequence[SensorInfo] | None = None
+        self._exclusions = Exclusions()
+        self.size_bytes = 0
+        self.short_of_disk = False
+
+    def write(self, sensors: Sequence[SensorInfo], ticks: Sequence[Tick], alarms: Sequence[Alarm]) -> None:
+        """All or nothing, and on the disk when it returns."""
+        chunks = list(pack(ticks))
+        exclusions = self._exclusions.extended_by(ticks, {sensor.name: sensor.hard_sensor for sensor in sensors})
+        try:
+            connection = self._connection or self._connect()
+            self._make_room(connection, sum(len(chunk.blob) for chunk in chunks) + ALARM_BYTES * len(alarms))
+            with connection:
+                if sensors is not self._described:
+                    connection.executemany("REPLACE INTO sensors VALUES (?, ?)", map(_sensor_row, sensors))
+                newest = max((self._add_chunk(connection, chunk) for chunk in chunks), default=0)
+                rows = [(*exclusion, newest) for exclusion in exclusions]
+                connection.executemany("REPLACE INTO exclusions VALUES (?, ?, ?, ?, ?)", rows)
+                self._add_alarms(connection, alarms)
+            self._described = sensors
+            self.size_bytes = sum(file.stat().st_size for file in schema.files_of(self._path))
+        except (sqlite3.Error, OSError):
+            self.close()
+            raise
+
+    def set_aside(self) -> Path:
+        """Keep a damaged file, in place of any earlier one, and begin anew."""
+        self.close()
+        aside = self._path.with_suffix(".damaged")
+        for file, kept in zip(schema.files_of(self._path), schema.files_of(aside), strict=True):
+            kept.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                file.rename(kept)
+        return aside
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = self._described = None
+        self._series.clear()
+
+    def _connect(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._connection = connection = sqlite3.connect(self._path)
+        ready = schema.has_tables(connection)
+        connection.executescript(
+            f"""
+            PRAGMA page_size = {PAGE_BYTES};
+            PRAGMA auto_vacuum = INCREMENTAL;
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL;
+            PRAGMA secure_delete = OFF;
+            PRAGMA wal_autocheckpoint = {self._log_bytes // PAGE_BYTES};
+            PRAGMA journal_size_limit = {self._log_bytes};
+            """
+        )
+        if not ready:
+            connection.executescript(schema.TABLES)
+        return connection
+
+    def _add_chunk(self, connection: sqlite3.Connection, chunk: Chunk) -> int:
+        series = chunk.series
+        if series not in self._series:
+            row = series.kind, series.period_ns, json.dumps(series.names)
+            found = connection.execute("SELECT id FROM series WHERE (kind, period_ns, names) = (?, ?, ?)", row)
+            known = found.fetchone()
+            self._series[series] = (
+                known[0] if known else connection.execute("INSERT INTO series VALUES (NULL, ?, ?, ?)", row).lastrowid
+            ) or 0
+        added = connection.execute("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", (self._series[series], *chunk[1:]))
+        return added.lastrowid or 0
+
+    def _add_alarms(self, connection: sqlite3.Connection, alarms: Sequence[Alarm]) -> None:
+        if alarms:
+            rows = [(alarm.sensor, json.dumps(asdict(alarm))) for alarm in alarms]
+            connection.executemany("INSERT INTO alarms VALUES (NULL, ?, ?)", rows)
+            most = self._max_bytes // 10 // ALARM_BYTES
+            connection.execute("DELETE FROM alarms WHERE id <= (SELECT max(id) FROM alarms) - ?", (most,))
+
+    def _make_room(self, connection: sqlite3.Connection, coming_bytes: int) -> None:
+        # What is coming lies in the write-ahead log as well as in the file, and rows do not fill their pages.
+        cap_bytes = self._max_bytes - 2 * self._log_bytes - 2 * coming_bytes
+        file_bytes = _bytes_in(connection, "page_count")
+        disk_bytes = file_bytes + max(0, shutil.disk_usage(self._path.parent).free - SPARE_BYTES)
+        excess_bytes = file_bytes - _bytes_in(connection, "freelist_count") + coming_bytes - min(cap_bytes, disk_bytes)
+        self.short_of_disk = disk_bytes < cap_bytes and disk_bytes - file_bytes <= coming_bytes
+        while excess_bytes > 0:
+            freed_bytes = self._drop_oldest(connection, min(excess_bytes, self._log_bytes))
+            excess_bytes = excess_bytes - freed_bytes if freed_bytes else 0
+        # The cap was lowered. Small steps keep the write-ahead log small.
+        while _bytes_in(connection, "page_count") > self._max_bytes - self._log_bytes:
+            if not _bytes_in(connection, "freelist_count"):
+                break
+            connection.executescript(f"PRAGMA incremental_vacuum({self._log_bytes // PAGE_BYTES + 1})")
+
+    def _drop_oldest(self, connection: sqlite3.Connection, wanted_bytes: int) -> int:
+        """Returns the bytes that this freed, or 1 if it freed no whole page; 0 only when no chunk is left."""
+        free_bytes = _bytes_in(connection, "freelist_count")
+        last = 0
+        oldest = connection.execute("SELECT id, length(blob) FROM chunks ORDER BY id")
+        while wanted_bytes > 0 and (row := oldest.fetchone()):
+            last, wanted_bytes = row[0], wanted_bytes - row[1]
+        oldest.close()
+        if not last:
+            return 0
+        with connection:
+            connection.execute("DELETE FROM chunks WHERE id <= ?", (last,))
+            connection.execute("DELETE FROM exclusions WHERE chunk <= ?", (last,))
+            unused = "NOT EXISTS (SELECT 1 FROM chunks WHERE chunks.series = series.id)"
+            if connection.execute(f"DELETE FROM series WHERE {unused}").rowcount:
+                self._series.clear()
+        return max(1, _bytes_in(connection, "freelist_count") - free_bytes)
+
+
+def _bytes_in(connection: sqlite3.Connection, page_counter: str) -> int:
+    return int(connection.execute(f"PRAGMA {page_counter}").fetchone()[0]) * PAGE_BYTES
+
+
+def _sensor_row(sensor: SensorInfo) -> tuple[str, str]:
+    units = {item.tag: item.unit for item in sensor.inputs}
+    if sensor.hard_sensor is not None:
+        units[sensor.hard_sensor] = sensor.unit
+    return sensor.name, json.dumps(units)
