@@ -136,6 +136,8 @@ class WrittenValue(Section):
     node: WrittenNode
     min: float
     max: float
+    scale: float = Field(1.0, gt=0)
+    """The estimate is multiplied by this once it has passed the limits: 10 writes tenths to an integer node."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
