@@ -8,12 +8,11 @@ import numpy as np
 from edge_agent.core.mechanism import DerivedInput, pack, with_derived
 from edge_agent.errors import InputError
 from edge_agent.historian.table import Table
-from edge_agent.historian.times import zone_named
 from edge_agent.kernels import Flags, Floats
 from edge_agent.tags import Quality
 from edge_agent.training.mechanism import derived_inputs
 from edge_agent.training.options import TrainOptions
-from edge_agent.training.periods import running_ticks, ticks_within
+from edge_agent.training.periods import running_ticks, ticks_within, zone_named
 from edge_agent.training.screening import impossible_values, repeats, unfit_inputs
 
 FEWEST_SAMPLES = 40

@@ -1,7 +1,8 @@
 """Which ticks the engineer's `--running-when` and `--exclude` options mean."""
 
 import re
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -41,6 +42,12 @@ def running_ticks(table: Table, condition: str) -> Flags:
         span = f"runs from {seen.min():g} to {seen.max():g}" if len(seen) else "has no good value"
         raise InputError(f'--running-when {condition} never holds: "{tag}" {span}. Check the limit and its unit.')
     return running
+
+
+def zone_named(name: str | None) -> tzinfo:
+    if name and name[0] in "+-":
+        return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
+    return ZoneInfo(name) if name else UTC
 
 
 def ticks_within(table: Table, period: str, zone: tzinfo) -> Flags:

@@ -1,0 +1,108 @@
+"""From a table of history and the engineer's options to a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from edge_agent.core.mechanism import pack
+from edge_agent.core.model import Model
+from edge_agent.durations import SECOND_NS
+from edge_agent.errors import InputError
+from edge_agent.historian.table import Table
+from edge_agent.kernels import Floats, Ints
+from edge_agent.tags import Quality
+from edge_agent.training.calibration import calibrate
+from edge_agent.training.card import build_card, scores
+from edge_agent.training.dataset import build_dataset
+from edge_agent.training.fitting import Fitted, Progress, fit_ensemble
+from edge_agent.training.options import Method, TrainOptions
+from edge_agent.training.probing import effects, warm_up_ticks
+
+# Chance alone brings the best of several models this near the mean's error.
+_NO_BETTER_SHARE = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The rolling validation's rows, in engineering units. Each was estimated by a fit on earlier rows alone."""
+
+    time_ns: Ints
+    has_time: bool
+    measured: Floats
+    estimates: Floats
+    baselines: Mapping[str, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    model: Model  # It has no id until it is saved.
+    validation: Validation
+
+
+def train(table: Table, options: TrainOptions, progress: Progress = lambda step, done: None) -> Trained:
+    """Raises InputError for data that cannot give a useful model."""
+    # Sums split among threads round differently, which would change the model's id from one run to the next.
+    with threadpool_limits(1):
+        progress("Checking the data", 0.0)
+        dataset = build_dataset(table, options)
+        fitted = fit_ensemble(dataset, options, progress)
+        rows, ensemble = fitted.validation_rows, fitted.ensemble
+        validation = Validation(
+            table.time_ns[rows], table.has_time, dataset.target[rows], fitted.out_of_fold[rows], fitted.baselines
+        )
+        rmse = scores(validation.estimates, validation.measured)["rmse"]
+        if options.method is Method.AUTO:
+            _require_skill(fitted, validation, options.target, dataset.units.get(options.target, ""))
+
+        progress("Calibrating the limits", 0.9)
+        warm_up = warm_up_ticks(ensemble, dataset.inputs, dataset.starts, rmse)
+        probed = effects(ensemble, dataset.inputs, dataset.starts, fitted.rows)
+        card = build_card(table, options, dataset, fitted, probed, warm_up)
+        calibration = calibrate(
+            np.ascontiguousarray(dataset.inputs[:, : len(dataset.tags)]),
+            dataset.target,
+            fitted.out_of_fold,
+            fitted.spreads,
+            dataset.starts,
+            ensemble=ensemble,
+            recipe=pack(dataset.derived, dataset.tags),
+            warm_up_ticks=warm_up,
+        )
+    model = Model(
+        options.target,
+        dataset.tags,
+        dataset.units,
+        table.period_ns,
+        dataset.derived,
+        ensemble,
+        warm_up,
+        calibration,
+        card,
+    )
+    return Trained(model, validation)
+
+
+def table_of(
+    tags: Sequence[str], values: Floats, period_ns: int = SECOND_NS, units: Mapping[str, str] | None = None
+) -> Table:
+    """A table from rows [T, tags] that are one period apart, with NaN where bad."""
+    good = np.isfinite(values)
+    qualities = np.where(good, Quality.GOOD, Quality.BAD).astype(np.int8)
+    time_ns = np.arange(len(values)) * period_ns
+    return Table(tuple(tags), units or {}, period_ns, time_ns, False, np.where(good, values, np.nan), qualities, good)
+
+
+def _require_skill(fitted: Fitted, validation: Validation, target: str, unit: str) -> None:
+    model, mean = (
+        scores(estimates, validation.measured)["rmse"]
+        for estimates in (validation.estimates, fitted.baselines["training mean"])
+    )
+    if model > _NO_BETTER_SHARE * mean:
+        raise InputError(
+            f'No model was saved: it is no better than the mean of "{target}". On validation rows its RMSE is'
+            f" {f'{model:.4g} {unit}'.strip()}, and that of always guessing the mean is {mean:.4g}. Add tags that"
+            " drive the target, or leave out stops (--running-when) and periods when it read wrongly (--exclude)."
+            " To keep such a model anyway, name a --method."
+        )
