@@ -47,7 +47,7 @@ class Plant(ABC):
 
         self.time_s = -self.settling_s - self.period_s  # Of the latest readings.
         self._sensed = np.array(self._build(Random(seed)))
-        self._readings = self._sensed.copy()
+        self._readings: Floats = self._sensed.copy()
         self.truth = float(self._sensed[-1])  # What a perfect hard sensor would read.
         while self.time_s < -self.period_s:
             self.step()
