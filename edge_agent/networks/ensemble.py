@@ -203,8 +203,8 @@ def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: bool) -> tupl
         newest = len(history) - signal_count
     memory[0] = newest
     scale(numbers[2:], inputs, memory[1 : plan[0, 1]], history[newest:], fresh)
-    if count := plan[0, 3]:
-        width, table = (plan[0, 1] - 1) // 2, numbers[plan[0, 4] :]
+    if plan[0, 3] > 0:
+        count, width, table = plan[0, 3], (plan[0, 1] - 1) // 2, numbers[plan[0, 4] :]
         landmarks = table[: count * width].reshape((count, width))
         coordinates = table[count * width : count * signal_count].reshape((count, signal_count - width))
         embed(landmarks, coordinates, history[newest:], memory[plan[0, 2] :], history[newest + width :])
