@@ -1,7 +1,7 @@
 """The settings of MQTT and Sparkplug connections, tags and outputs."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, WithJsonSchema, field_validator, model_validator
@@ -45,13 +45,9 @@ def _level(name: str) -> str:
     return _text(name)
 
 
-def _number_as_text(written: Any) -> Any:
-    return str(written) if type(written) in (int, float) else written
-
-
-_Text = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_text)]
-_Topic = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_topic)]
-_Level = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_level)]
+_Text = Annotated[str, AfterValidator(_text)]
+_Topic = Annotated[str, AfterValidator(_topic)]
+_Level = Annotated[str, AfterValidator(_level)]
 
 
 class MqttConnection(Section):
@@ -127,10 +123,26 @@ class MqttConnection(Section):
         return parts.port or SCHEMES[parts.scheme]
 
 
-class MqttTag(Section):
-    """A tag whose values arrive on a topic."""
+class BrokerTag(Section):
+    """What MQTT and Sparkplug tags have in common."""
 
     connection: str = Field(alias="from")
+    scale: float = 1.0
+    """The published number is multiplied by this, to give the unit that the model was trained in."""
+    offset: float = 0.0
+    """Added after `scale`."""
+
+    @field_validator("scale")
+    @classmethod
+    def _not_zero(cls, scale: float) -> float:
+        if scale == 0:
+            raise ValueError("a scale of 0 would make every reading the same. Leave it out, or give the factor.")
+        return scale
+
+
+class MqttTag(BrokerTag):
+    """A tag whose values arrive on a topic."""
+
     topic: _Topic
     field: _Text | None = None
     """Where the number is in a JSON payload, such as `current` or `motor.amps.0`. Without, the payload is a number."""
@@ -152,10 +164,9 @@ class MqttTag(Section):
         return self.stale_after_ns or max(3 * period_ns, 5 * SECOND_NS)
 
 
-class SparkplugTag(Section):
+class SparkplugTag(BrokerTag):
     """A tag that is a metric of a Sparkplug B edge node or device."""
 
-    connection: str = Field(alias="from")
     sparkplug: _Topic
     """group/node, or group/node/device."""
     metric: _Text

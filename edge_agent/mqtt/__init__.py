@@ -1,0 +1,1 @@
+"""MQTT and Sparkplug B, in and out."""

@@ -1,0 +1,100 @@
+"""The part of Sparkplug B's protobuf schema that we use, with the specification's field numbers.
+
+It is built when the module loads, so there is no generated code to tie us to one protobuf version. Fields that are
+left out here, such as data sets and templates, are skipped unread, which also bounds a payload's nesting.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message_factory import GetMessageClass
+
+NAMESPACE = "spBv1.0"
+BD_SEQ = "bdSeq"
+REBIRTH = "Node Control/Rebirth"
+QUALITY = "Quality"
+SEQ_MODULUS = 256
+
+
+class DataType(IntEnum):
+    INT8 = 1
+    INT16 = 2
+    INT32 = 3
+    INT64 = 4
+    UINT8 = 5
+    UINT16 = 6
+    UINT32 = 7
+    UINT64 = 8
+    FLOAT = 9
+    DOUBLE = 10
+    BOOLEAN = 11
+    STRING = 12
+    DATE_TIME = 13
+    TEXT = 14
+
+
+class QualityCode(IntEnum):
+    BAD = 0
+    GOOD = 192
+    STALE = 500
+
+
+def _values(first: int) -> list[tuple[int, str, str]]:
+    kinds = {"int": "uint32", "long": "uint64", "float": "float", "double": "double", "boolean": "bool"}
+    return [
+        (first + at, f"{name}_value", kind) for at, (name, kind) in enumerate({**kinds, "string": "string"}.items())
+    ]
+
+
+_MESSAGES = {
+    "Payload": [(1, "timestamp", "uint64"), (2, "metrics", "repeated Metric"), (3, "seq", "uint64")],
+    "Metric": [
+        (1, "name", "string"),
+        (2, "alias", "uint64"),
+        (3, "timestamp", "uint64"),
+        (4, "datatype", "uint32"),
+        (5, "is_historical", "bool"),
+        (7, "is_null", "bool"),
+        (9, "properties", "PropertySet"),
+        *_values(10),
+    ],
+    "PropertySet": [(1, "keys", "repeated string"), (2, "values", "repeated PropertyValue")],
+    "PropertyValue": [(1, "type", "uint32"), (2, "is_null", "bool"), *_values(3)],
+}
+
+
+def _build() -> Any:
+    file = FileDescriptorProto(name="sparkplug_b.proto", syntax="proto2")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for number, name, declared in fields:
+            repeated, _, kind = declared.rpartition(" ")
+            field = message.field.add(name=name, number=number)
+            field.label = FieldDescriptorProto.LABEL_REPEATED if repeated else FieldDescriptorProto.LABEL_OPTIONAL
+            if kind in _MESSAGES:
+                field.type, field.type_name = FieldDescriptorProto.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
+            if name.endswith("_value"):
+                if not message.oneof_decl:
+                    message.oneof_decl.add(name="value")
+                field.oneof_index = 0
+    pool = DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return GetMessageClass(pool.FindMessageTypeByName("Payload"))
+
+
+Payload = _build()
+
+
+def value_of(holder: Any) -> Any:
+    """What a metric or a property holds, as it is on the wire; None if it is null or of a kind that we skip."""
+    field = holder.WhichOneof("value")
+    return None if holder.is_null or field is None else getattr(holder, field)
+
+
+def named(payload: Any, name: str) -> Any:
+    """The value of a payload's metric, or None."""
+    return next((value_of(metric) for metric in payload.metrics if metric.name == name), None)

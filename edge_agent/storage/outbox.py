@@ -1,0 +1,278 @@
+"""Messages that the broker has not yet acknowledged, in SQLite, and the count behind each one's `seq`.
+
+A row holds one tick's messages, and is committed together with their numbers. A failing disk raises nothing: it is
+reported in `fault` and `loss`, and numbering goes on. Every call blocks; all but `sync` are made from one thread.
+"""
+
+import json
+import os
+import sqlite3
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from edge_agent.errors import InputError
+from edge_agent.storage.high_water import HighWater
+
+FORMAT_VERSION = 1
+
+_PAGE_BYTES = 4096
+_LOG_PAGES = 4000
+_SPARE_PAGES = 1000
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+_SCHEMA = f"""
+    BEGIN;
+    CREATE TABLE results (id INTEGER PRIMARY KEY, messages INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE alarms (id INTEGER PRIMARY KEY, messages INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE counts (series TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE state (last_id INTEGER NOT NULL, skipped INTEGER NOT NULL, waiting INTEGER NOT NULL);
+    INSERT INTO state VALUES (0, 0, 0);
+    PRAGMA user_version = {FORMAT_VERSION};
+    COMMIT;
+"""
+
+
+class Lane(StrEnum):
+    """In the order in which the size cap takes from them."""
+
+    RESULTS = "results"
+    ALARMS = "alarms"
+
+
+Entry = tuple[str, bytes]
+"""A sensor's name, and a JSON object on one line."""
+
+
+class Batch(NamedTuple):
+    id: int
+    entries: list[Entry]
+    stored: bool = True
+
+
+class Outbox:
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self.path = path
+        self.last_id = 0  # Rises at least as fast as any `seq`.
+        self.waiting = 0
+        self.dropped = 0
+        self.fault: str | None = None  # Why nothing can be stored at present.
+        self.loss: str | None = None  # What was found damaged.
+        self._max_pages = max_bytes // _PAGE_BYTES
+        self._high_water = HighWater(path.with_suffix(".seq"))
+        self._db: sqlite3.Connection | None = None
+        self._skipped = 0  # `seq` is this plus the count of its series.
+        self._counts: dict[str, int] = {}
+        self._unsaved: dict[str, int] = {}
+        self._delivered: set[tuple[Lane, int]] = set()
+
+    def open(self) -> None:
+        try:
+            db = self._connect()
+            self.last_id, self._skipped, _ = _state(db)
+            self._counts = dict(db.execute("SELECT series, count FROM counts"))
+        except (sqlite3.Error, OSError) as error:
+            if _code(error) == sqlite3.SQLITE_BUSY:
+                raise InputError(f"{self.path} is in use by another agent. Give each its own `state_dir`.") from None
+            self.last_id = self._skipped = 0
+            self._give_up(error)
+        unsure = self._high_water.beyond(None if self.fault or self.loss else self.last_id)
+        if unsure and not (self.last_id or self.fault or self.loss):
+            self.loss = f"{self.path} was missing or empty. Any results that waited in it are lost."
+        self.last_id += unsure
+        self._skipped += unsure
+        self._commit()
+        self.sync()
+
+    def append(self, lane: Lane, entries: Sequence[Entry], delivered: Iterable[tuple[Lane, int]] = ()) -> Batch:
+        """Give each entry its `seq` and store them. `delivered` rows are removed in the same transaction."""
+        numbered = []
+        for sensor, message in entries:
+            series = sensor if lane is Lane.RESULTS else f"{sensor}/{lane}"
+            self._counts[series] = self._unsaved[series] = count = self._counts.get(series, 0) + 1
+            numbered.append((sensor, b'%b,"seq":%d}' % (message[:-1], self._skipped + count)))
+        self.last_id += max(Counter(sensor for sensor, _ in entries).values())
+        self._delivered.update(delivered)
+        body = zlib.compress(b"\n".join([b"%b\t%b" % (sensor.encode(), message) for sensor, message in numbered]), 1)
+        return Batch(self.last_id, numbered, self._commit((lane, len(numbered), body)))
+
+    def remove(self, delivered: Iterable[tuple[Lane, int]]) -> None:
+        self._delivered.update(delivered)
+        if self._delivered and self._commit() and self._db:
+            try:
+                if self._db.execute("PRAGMA freelist_count").fetchone()[0] > _SPARE_PAGES:
+                    self._db.executescript(f"PRAGMA incremental_vacuum({_SPARE_PAGES // 4})")
+            except sqlite3.Error as error:
+                self._give_up(error)
+
+    def read(self, lane: Lane, after_id: int, last_id: int, messages: int) -> list[Batch] | None:
+        """The oldest rows in that range, until they hold that many messages. None while the disk cannot be read."""
+        batches: list[Batch] = []
+        try:
+            query = f"SELECT id, body FROM {lane} WHERE id > ? AND id <= ? ORDER BY id"
+            rows = (self._db or self._connect()).execute(query, (after_id, last_id))
+            while messages > 0 and (row := rows.fetchone()):
+                if (lane, row[0]) not in self._delivered and (batch := self._unpack(lane, *row)):
+                    batches.append(batch)
+                    messages -= len(batch.entries)
+            rows.close()
+        except (sqlite3.Error, OSError) as error:
+            self._give_up(error)
+            return batches or None
+        return batches
+
+    def sync(self) -> None:
+        """Put what was committed beyond the reach of a power cut. From any thread, so that no commit waits for it."""
+        # Never the database itself: closing another descriptor of it would release SQLite's lock.
+        for path in (Path(f"{self.path}-wal"), self._high_water.path, self.path.parent):
+            with suppress(OSError):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def close(self) -> None:
+        self._commit()
+        self._disconnect()
+        self._high_water.write(self.last_id, closed=True)
+        self.sync()
+
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        db = sqlite3.connect(self.path, timeout=0, isolation_level=None)
+        log_pages = min(_LOG_PAGES, self._max_pages // 4)
+        try:
+            db.executescript(f"""
+                PRAGMA locking_mode = EXCLUSIVE;
+                PRAGMA page_size = {_PAGE_BYTES};
+                PRAGMA auto_vacuum = INCREMENTAL;
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = NORMAL;
+                PRAGMA secure_delete = OFF;
+                PRAGMA wal_autocheckpoint = {log_pages};
+                PRAGMA journal_size_limit = {(log_pages + 10) * (_PAGE_BYTES + 24)};
+            """)
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if version == 0:
+                db.executescript(_SCHEMA)
+            elif version != FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path} has format {version}, and this edge-agent reads {FORMAT_VERSION}. Run the version"
+                    " that wrote it until its backlog is sent, or move it away."
+                )
+            self.waiting = _state(db)[2]
+        except (sqlite3.Error, InputError):
+            db.close()
+            raise
+        self._db = db
+        self._unsaved = dict(self._counts)
+        return db
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    def _commit(self, row: tuple[Lane, int, bytes] | None = None) -> bool:
+        try:
+            db = self._db or self._connect()
+            db.execute("BEGIN")
+            waiting = self.waiting
+            for lane in Lane:
+                if ids := [row_id for its_lane, row_id in self._delivered if its_lane is lane]:
+                    waiting -= _delete(db, lane, "id IN (SELECT value FROM json_each(?))", json.dumps(ids))
+            if row:
+                db.execute(f"INSERT INTO {row[0]} VALUES (?, ?, ?)", (self.last_id, *row[1:]))
+                waiting += row[1]
+            dropped = self._trim(db)
+            # One statement for all sensors, since each statement gives up and retakes the interpreter's lock.
+            db.execute("REPLACE INTO counts SELECT key, value FROM json_each(?)", (json.dumps(self._unsaved),))
+            state = (self.last_id, self._skipped, waiting - dropped)
+            db.execute("UPDATE state SET last_id = ?, skipped = ?, waiting = ?", state)
+            db.execute("COMMIT")
+        except (sqlite3.Error, OSError) as error:
+            self._give_up(error)
+            return False
+        finally:
+            # After the commit, or a kill between the two would leave a gap.
+            self._high_water.write(self.last_id)
+        self.waiting, self.fault = waiting - dropped, None
+        self.dropped += dropped
+        self._unsaved.clear()
+        self._delivered.clear()
+        return True
+
+    def _trim(self, db: sqlite3.Connection) -> int:
+        dropped = 0
+        for lane in Lane:
+            while (excess := _pages_in_use(db) - self._max_pages) > 0:
+                # A row takes up to about twice its length.
+                excess_bytes, last_id = excess * _PAGE_BYTES // 2, None
+                rows = db.execute(f"SELECT id, length(body) FROM {lane} ORDER BY id")
+                while excess_bytes > 0 and (row := rows.fetchone()):
+                    last_id, excess_bytes = row[0], excess_bytes - row[1]
+                rows.close()
+                if last_id is None:
+                    break
+                dropped += _delete(db, lane, "id <= ?", last_id)
+            else:
+                break
+        return dropped
+
+    def _unpack(self, lane: Lane, row_id: int, body: bytes) -> Batch | None:
+        try:
+            lines = [line.partition(b"\t") for line in zlib.decompress(body).split(b"\n")]
+        except (zlib.error, TypeError):
+            self.loss = f"{self.path} had damaged rows, whose results are lost. Check the disk."
+            assert self._db
+            self.dropped += self._db.execute(f"SELECT messages FROM {lane} WHERE id = ?", (row_id,)).fetchone()[0]
+            self._delivered.add((lane, row_id))
+            return None
+        return Batch(row_id, [(sensor.decode(), message) for sensor, _, message in lines])
+
+    def _give_up(self, error: sqlite3.Error | OSError) -> None:
+        if _code(error) in _DAMAGE:
+            self._disconnect()
+            aside = self.path.with_suffix(".damaged")
+            with suppress(OSError):
+                self.path.replace(aside)
+                Path(f"{self.path}-wal").unlink(missing_ok=True)
+            self.loss = f"{self.path} was damaged and is set aside as {aside.name}. Results that waited in it are lost."
+            self.dropped += self.waiting
+            self.waiting = 0
+            return
+        self.fault = (
+            f"{self.path} cannot be written: {error}. Live results are still sent, but those that the broker misses"
+            " are lost. Free some space or check the disk."
+        )
+        if self._db:
+            with suppress(sqlite3.Error):
+                self._db.rollback()
+
+
+def _code(error: sqlite3.Error | OSError) -> int:
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_IOERR) & 0xFF
+
+
+def _state(db: sqlite3.Connection) -> tuple[int, int, int]:
+    row = db.execute("SELECT last_id, skipped, waiting FROM state").fetchone()
+    if row is None or not all(isinstance(number, int) for number in row):
+        error = sqlite3.DatabaseError("its state is missing")
+        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+        raise error
+    return row[0], row[1], row[2]
+
+
+def _pages_in_use(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA page_count").fetchone()[0] - db.execute("PRAGMA freelist_count").fetchone()[0])
+
+
+def _delete(db: sqlite3.Connection, lane: Lane, where: str, argument: str | int) -> int:
+    """The number of messages that went."""
+    messages = db.execute(f"SELECT total(messages) FROM {lane} WHERE {where}", (argument,)).fetchone()[0]
+    db.execute(f"DELETE FROM {lane} WHERE {where}", (argument,))
+    return int(messages)
