@@ -98,7 +98,8 @@ class WriteBackOutput:
             async with asyncio.timeout(_FAREWELL_S):
                 with suppress(LinkError):
                     if source.session:
-                        return await writer.mark_bad(source.session)
+                        await writer.mark_bad(source.session)
+                        return
                 # The source has stopped already.
                 async with open_session(source.connection, source.certificates) as session:
                     await writer.mark_bad(session)
@@ -190,7 +191,7 @@ class _Writer:
             return None
         if not limits.min <= result.value <= limits.max:
             self._refuse(
-                (result.sensor, "value"), f"is limited to {limits.min:g} to {limits.max:g}; the estimate is not"
+                (result.sensor, "value"), f"takes {limits.min:g} to {limits.max:g}, and the estimate is outside"
             )
             return None
         return result.value * limits.scale

@@ -1,0 +1,17 @@
+import pytest
+
+from tests.peers.node_opcua import NodeOpcUaServer
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    with NodeOpcUaServer(tmp_path_factory.mktemp("plant")) as server:
+        yield server
+
+
+@pytest.fixture
+def server(shared_server):
+    """Without security. Each test adds tags of its own."""
+    yield shared_server
+    shared_server.thaw()
+    shared_server.ask_now("state", "Running")
