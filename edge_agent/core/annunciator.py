@@ -1,0 +1,102 @@
+"""One sensor's alarms: its conditions and the operator's actions drive their life cycle."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from edge_agent.core import wording
+from edge_agent.core.alarm import Alarm, AlarmState, Cause, Event
+from edge_agent.core.records import Condition
+from edge_agent.core.result import PROCESS, Result
+from edge_agent.core.settings import SensorSettings
+from edge_agent.core.tick import Moment
+from edge_agent.durations import SECOND_NS, format_duration
+from edge_agent.errors import InputError
+
+# A shelved alarm must come back before it is forgotten.
+LONGEST_SHELF_NS = 30 * 86_400 * SECOND_NS
+
+
+class Annunciator:
+    """Each method returns the changes that it made, oldest first."""
+
+    def __init__(self, sensor: str) -> None:
+        self.alarms = {cause: Alarm(sensor, cause) for cause in Cause}
+        self.shelf_ends_ns: dict[Cause, int] = {}  # Steady time, which a step of the clock does not move.
+
+    def update(self, settings: SensorSettings, conditions: int, suppressed: bool, result: Result) -> list[Alarm]:
+        changes = []
+        for cause in Cause:
+            alarm, present = self.alarms[cause], bool(conditions >> Condition[cause.name] & 1)
+            if alarm.suppressed != suppressed:
+                self.alarms[cause] = alarm = replace(alarm, suppressed=suppressed)
+                # An alarm with nothing to show has nothing to hide, so a stop is silent.
+                if alarm.cycle is not AlarmState.NORMAL:
+                    changes.append(self._apply(alarm, Event.SUPPRESSED if suppressed else Event.UNSUPPRESSED, result))
+            alarm, suspect = self.alarms[cause], _suspect(settings, cause, result)
+            if present and (not alarm.active or suspect not in (None, alarm.suspect)):
+                event = Event.REWORDED if alarm.active else Event.RAISED
+                raised_ns = alarm.raised_ns if alarm.active else result.time_ns
+                message = wording.alarm_message(settings, cause, result)
+                changes.append(
+                    self._apply(replace(alarm, message=message, suspect=suspect, raised_ns=raised_ns), event, result)
+                )
+            elif alarm.active and not present:
+                changes.append(self._apply(alarm, Event.CLEARED, result))
+        return changes
+
+    def expire_shelves(self, now: Moment) -> list[Alarm]:
+        ended = [cause for cause, end_ns in self.shelf_ends_ns.items() if end_ns <= now.steady_ns]
+        return [change for cause in ended for change in self.unshelve(cause, now, None)]
+
+    def acknowledge(self, cause: Cause, now: Moment, user: str, comment: str | None) -> list[Alarm]:
+        alarm = self.alarms[cause]
+        if alarm.acknowledged:
+            raise InputError(f'The {cause} alarm of "{alarm.sensor}" needs no acknowledgement: it is {alarm.state}.')
+        return [self._apply(alarm, Event.ACKNOWLEDGED, now, user, comment)]
+
+    def shelve(self, cause: Cause, duration_ns: int, now: Moment, user: str, comment: str | None) -> list[Alarm]:
+        if not 0 < duration_ns <= LONGEST_SHELF_NS:
+            raise InputError(f"An alarm can be shelved for up to {format_duration(LONGEST_SHELF_NS)}.")
+        self.shelf_ends_ns[cause] = now.steady_ns + duration_ns
+        alarm = replace(self.alarms[cause], shelved_until_ns=now.time_ns + duration_ns)
+        return [self._apply(alarm, Event.SHELVED, now, user, comment)]
+
+    def unshelve(self, cause: Cause, now: Moment, user: str | None) -> list[Alarm]:
+        if self.shelf_ends_ns.pop(cause, None) is None:
+            raise InputError(f'The {cause} alarm of "{self.alarms[cause].sensor}" is not shelved.')
+        return [self._apply(replace(self.alarms[cause], shelved_until_ns=None), Event.UNSHELVED, now, user)]
+
+    def snapshot(self) -> dict[str, Any]:
+        touched = [asdict(alarm) for alarm in self.alarms.values() if alarm.event is not None]
+        return {"alarms": touched, "shelf_ends_ns": dict(self.shelf_ends_ns)}
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        for stored in snapshot["alarms"]:
+            enums = {
+                "cause": Cause(stored["cause"]),
+                "cycle": AlarmState(stored["cycle"]),
+                "event": Event(stored["event"]),
+            }
+            alarm = Alarm(**(stored | enums))
+            self.alarms[alarm.cause] = alarm
+        self.shelf_ends_ns = {Cause(cause): int(end_ns) for cause, end_ns in snapshot["shelf_ends_ns"].items()}
+
+    def _apply(
+        self, alarm: Alarm, event: Event, when: Moment | Result, user: str | None = None, comment: str | None = None
+    ) -> Alarm:
+        self.alarms[alarm.cause] = changed = alarm.after(event, when.time_ns, user, comment)
+        return changed
+
+
+def _suspect(settings: SensorSettings, cause: Cause, result: Result) -> str | None:
+    """The result's suspect, if it is one that this cause can have."""
+    if cause is Cause.HARD_SENSOR:
+        return settings.hard_sensor
+    if cause is Cause.PROCESS:
+        return PROCESS
+    if cause is Cause.DRIFT and (result.suspect == settings.hard_sensor or result.reason is None):
+        return result.suspect
+    if cause is Cause.INPUT and result.suspect not in (settings.hard_sensor, PROCESS) and result.reason is not None:
+        return result.suspect
+    return None

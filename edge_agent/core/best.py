@@ -1,0 +1,38 @@
+"""The best value, as a kernel: the hard sensor while it is healthy, the estimate while it is not."""
+
+import math
+
+from edge_agent.core.calibration import FILTER_TICKS
+from edge_agent.core.drift import LARGEST_STEP
+from edge_agent.core.records import Record, Source, Suspect
+from edge_agent.kernels import kernel
+from edge_agent.tags import Quality
+
+
+@kernel
+def choose_best(plan: Record, state: Record, row: Record, hard_quality: int, hard_frozen: bool) -> None:
+    """A change of source starts from the last value and fades to the new source, so a controller sees no bump."""
+    half_width = row.high - row.value
+    # A gross jump must not be passed on while the drift alarm is still filtering it.
+    jumped = row.quality == Quality.GOOD and abs(row.hard - row.value) > max(LARGEST_STEP * row.limit, 3 * half_width)
+    condemned = hard_frozen or jumped or state.maintenance or state.drift_suspect == Suspect.HARD_SENSOR
+    preferred = hard_quality == Quality.GOOD and not plan.sparse_target
+    if not condemned and hard_quality != Quality.BAD and (preferred or row.quality == Quality.BAD):
+        source, value = Source.HARD.value, row.hard
+        doubted = not preferred or state.drift_suspect == Suspect.UNKNOWN
+        quality = Quality.UNCERTAIN.value if doubted else Quality.GOOD.value
+    elif row.quality != Quality.BAD:
+        source, value, quality = Source.ESTIMATE.value, row.value, row.quality
+    else:
+        source, value, quality = Source.NONE.value, math.nan, Quality.BAD.value
+
+    if source == state.best_source:
+        state.best_offset *= 1 - 1 / FILTER_TICKS
+    else:
+        state.best_offset = state.best - value
+    if not math.isfinite(value + state.best_offset) or abs(state.best_offset) < 1e-3 * plan.drift_limit:
+        state.best_offset = 0.0
+    if abs(state.best_offset) > plan.drift_limit + plan.interval_floor:
+        quality = max(quality, Quality.UNCERTAIN.value)
+    state.best, state.best_source = value + state.best_offset, source
+    row.best, row.best_source, row.best_quality = state.best, source, quality

@@ -1,0 +1,55 @@
+"""What training learned about normal behaviour: the yardsticks of the guard, the diagnosis and the drift alarm."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from edge_agent.kernels import Floats
+
+# The time constant of every filter of the diagnosis and the drift alarm. The limits are calibrated with it.
+FILTER_TICKS = 30
+# Lab values are few, so each counts for more.
+FILTER_SAMPLES = 3
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Calibration:
+    """Arrays have one entry per raw input. Values are in engineering units unless said otherwise."""
+
+    mean: Floats
+    deviation: Floats
+    low: Floats  # The training envelope.
+    high: Floats
+    precision: Floats  # [n, n]: the inverse covariance of the standardised inputs.
+    frozen_ticks: Floats  # So many equal values in a row mean a frozen tag; 0 for a tag that may stand still.
+    error_limit: Floats  # The filtered disagreement with the other inputs that convicts one; standardised.
+    sensitivity: Floats  # How far the estimate moves for a lasting error of one standard deviation.
+    ride_error: Floats  # What reconstructing an input adds to the interval; negative where that does not work.
+
+    distance_limit: float  # Squared Mahalanobis distance of one frame from the training inputs.
+    upset_limit: float  # The same for the filtered inputs.
+    drift_limit: float
+    # Half of the 95% interval is floor + per_spread · (members' spread) + per_distance · √distance.
+    interval_floor: float
+    interval_per_spread: float
+    interval_per_distance: float
+    target_low: float
+    target_high: float
+    target_frozen_ticks: int
+    sparse_target: bool  # Trained on occasional samples, so the hard sensor counts only when it changes.
+    longest_gap_ticks: int  # Up to so many missing ticks are bridged without warming up again.
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in values.items() if name not in arrays}, arrays
+
+    @classmethod
+    def from_stored(cls, meta: dict[str, Any], arrays: dict[str, Floats], inputs: int) -> "Calibration":
+        """Kernels do not check bounds, so the shapes are checked here."""
+        for name, array in arrays.items():
+            shape = (inputs, inputs) if name == "precision" else (inputs,)
+            if array.shape != shape or array.dtype != np.float64 or not np.isfinite(array).all():
+                raise ValueError(f"{name} does not fit {inputs} inputs")
+        return cls(**meta, **arrays)

@@ -1,0 +1,119 @@
+"""All the soft sensors of one agent. `run` and `replay` both drive this."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from edge_agent.core.alarm import Alarm, Cause
+from edge_agent.core.frame import Frame
+from edge_agent.core.point import Point
+from edge_agent.core.result import Result
+from edge_agent.core.settings import SensorSettings
+from edge_agent.core.shadow import ShadowScore
+from edge_agent.core.tick import Moment, Notice, Tick
+from edge_agent.errors import InputError, did_you_mean
+
+
+class Engine:
+    """An operator's action that cannot be taken raises InputError and changes nothing."""
+
+    def __init__(self, settings: Sequence[SensorSettings]) -> None:
+        self._points: dict[str, Point] = {}
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: Sequence[SensorSettings]) -> None:
+        """All or nothing. An untouched sensor runs on as it is; a changed one keeps what still applies."""
+        points = {}
+        for wanted in settings:
+            old = self._points.get(wanted.name)
+            points[wanted.name] = point = old if old is not None and old.settings == wanted else Point(wanted)
+            if old is not None and point is not old:
+                point.restore(old.snapshot())
+        self._points = points
+        self._due: dict[int, list[Point]] = {}
+        for point in points.values():
+            self._due.setdefault(point.settings.model.period_ns, []).append(point)
+        self._bound: dict[int, tuple[str, ...]] = {}
+
+    @property
+    def periods_ns(self) -> list[int]:
+        return sorted(self._due)
+
+    def compile(self) -> None:
+        """Compile the tick, or load it from the cache. One sensor does it for all, and no state changes."""
+        for point in list(self._points.values())[:1]:
+            point.sensor.compile()
+
+    def step(self, frame: Frame) -> Tick:
+        """One tick of the sensors that have the frame's period."""
+        block = frame.values[np.newaxis], frame.qualities[np.newaxis], np.array([frame.steady_ns])
+        results: list[Result] = []
+        shadows: list[Result] = []
+        changes: list[Alarm] = []
+        notices: list[Notice] = []
+        for point in self.points_for(frame.period_ns, frame.tags):
+            results.append(point.step(frame, *block))
+            if point.shadow is not None:
+                shadows.append(point.step_shadow(frame, *block))
+            if point.changes or point.notices:
+                changes += point.changes
+                notices += point.notices
+                point.changes, point.notices = [], []
+        return Tick(frame, results, changes, shadows, notices)
+
+    def points_for(self, period_ns: int, tags: tuple[str, ...]) -> list[Point]:
+        """The sensors of a period, ready for frames of these tags."""
+        points = self._due.get(period_ns, [])
+        if self._bound.get(period_ns) is not tags:
+            columns = {tag: column for column, tag in enumerate(tags)}
+            for point in points:
+                point.bind(columns)
+            self._bound[period_ns] = tags
+        return points
+
+    def point(self, sensor: str) -> Point:
+        if sensor not in self._points:
+            raise InputError(f'There is no sensor "{sensor}". {did_you_mean(sensor, self._points)}')
+        return self._points[sensor]
+
+    def alarms(self) -> list[Alarm]:
+        return [alarm for point in self._points.values() for alarm in point.annunciator.alarms.values()]
+
+    def acknowledge(self, sensor: str, cause: Cause, now: Moment, user: str, comment: str | None) -> list[Alarm]:
+        return self.point(sensor).annunciator.acknowledge(cause, now, user, comment)
+
+    def shelve(
+        self, sensor: str, cause: Cause, duration_ns: int, now: Moment, user: str, comment: str | None
+    ) -> list[Alarm]:
+        return self.point(sensor).annunciator.shelve(cause, duration_ns, now, user, comment)
+
+    def unshelve(self, sensor: str, cause: Cause, now: Moment, user: str) -> list[Alarm]:
+        return self.point(sensor).annunciator.unshelve(cause, now, user)
+
+    def begin_maintenance(self, sensor: str, duration_ns: int, now: Moment) -> Notice:
+        return self.point(sensor).begin_maintenance(duration_ns, now)
+
+    def end_maintenance(self, sensor: str) -> Notice:
+        return self.point(sensor).end_maintenance()
+
+    def add_reference(self, sensor: str, sample: float, taken_ns: int, now: Moment) -> Notice:
+        return self.point(sensor).add_sample(sample, taken_ns, now)
+
+    def shadow_score(self, sensor: str) -> ShadowScore | None:
+        return self.point(sensor).score
+
+    def snapshot(self) -> dict[str, Any]:
+        """Plain JSON, by sensor."""
+        return {name: point.snapshot() for name, point in self._points.items()}
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """All or nothing: a snapshot that is not one raises ValueError. Context returns only to its own model."""
+        points = {name: Point(point.settings) for name, point in self._points.items()}
+        try:
+            for name in points.keys() & snapshot.keys():
+                points[name].restore(snapshot[name])
+        except (AttributeError, LookupError, TypeError) as error:
+            raise ValueError(f"the saved state is malformed ({error!r})") from None
+        self._points = points
+        self.reconfigure([point.settings for point in points.values()])

@@ -1,0 +1,152 @@
+"""The model file: a NumPy `.npz` of arrays and one JSON document, with a format version and a hash. No pickle."""
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.core.calibration import Calibration
+from edge_agent.core.mechanism import DerivedInput, pack
+from edge_agent.core.model import Model
+from edge_agent.errors import InputError
+from edge_agent.networks.ensemble import Ensemble
+from edge_agent.storage.atomic import write_atomically
+
+FORMAT_VERSION = 1
+LARGEST_UNPACKED_BYTES = 64 * 2**20
+
+_ID_DIGITS = 12
+_Arrays = dict[str, NDArray[Any]]
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+)
+
+
+def identify(model: Model) -> Model:
+    """The model with the id that its file would give it."""
+    return replace(model, id=_digest(*_contents(model))[:_ID_DIGITS])
+
+
+def save_model(model: Model, path: Path) -> Model:
+    """Returns the model with its id. The same model always gives the same bytes."""
+    meta, arrays = _contents(model)
+    digest = _digest(meta, arrays)
+    arrays["meta"] = np.frombuffer(_canonical(meta | {"sha256": digest}), np.uint8)
+    if sum(array.nbytes for array in arrays.values()) > LARGEST_UNPACKED_BYTES:
+        raise InputError(f"{path}: the model is over {LARGEST_UNPACKED_BYTES >> 20} MiB. Use fewer inputs or centres.")
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in sorted(arrays.items()):
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w") as file:
+                np.lib.format.write_array(file, array, version=(1, 0), allow_pickle=False)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content.getvalue())
+    except OSError as error:
+        raise InputError(f"{path}: cannot write the model: {error.strerror}.") from None
+    return replace(model, id=digest[:_ID_DIGITS])
+
+
+def load_model(path: Path) -> Model:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the model: {error.strerror}. Check the path.") from None
+    try:
+        with file, zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED_BYTES:
+                raise InputError(f"{path}: unpacks to over {LARGEST_UNPACKED_BYTES >> 20} MiB, which no model does.")
+            arrays = {entry.filename.removesuffix(".npy"): _read_array(archive, entry) for entry in archive.infolist()}
+        meta = json.loads(arrays.pop("meta").tobytes())
+        if meta["format"] != FORMAT_VERSION:
+            raise InputError(
+                f"{path}: has model format {meta['format']}, and this release reads {FORMAT_VERSION}."
+                " Upgrade edge-agent, or train the model again with this release."
+            )
+        if meta.pop("sha256") != (digest := _digest(meta, arrays)):
+            raise ValueError("its hash does not match its contents")
+        return _model(meta, arrays, digest[:_ID_DIGITS])
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path}: is damaged or is not a model file ({error}). Copy it again, or make one with `edge-agent train`."
+        ) from None
+
+
+def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
+    """Unlike `np.load`, this takes no more memory than the entry holds, whatever shape its header claims."""
+    with archive.open(entry) as file:
+        np.lib.format.read_magic(file)
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+        if fortran_order or math.prod(shape) * dtype.itemsize > entry.file_size:
+            raise ValueError(f"{entry.filename} has a false header")
+        return np.frombuffer(file.read(entry.file_size), dtype).reshape(shape).copy()
+
+
+def _contents(model: Model) -> tuple[dict[str, Any], _Arrays]:
+    meta: dict[str, Any] = {
+        "format": FORMAT_VERSION,
+        "target": model.target,
+        "inputs": list(model.inputs),
+        "units": dict(model.units),
+        "period_ns": model.period_ns,
+        "derived": [derived.stored() for derived in model.derived],
+        "warm_up_ticks": model.warm_up_ticks,
+        "card": dict(model.card),
+    }
+    arrays = {}
+    for part, stored in (("ensemble", model.ensemble.stored()), ("calibration", model.calibration.stored())):
+        meta[part] = stored[0]
+        arrays |= {f"{part}.{name}": np.ascontiguousarray(array) for name, array in stored[1].items()}
+    return json.loads(_canonical(meta)), arrays
+
+
+def _model(meta: Mapping[str, Any], arrays: _Arrays, model_id: str) -> Model:
+    def part(name: str) -> _Arrays:
+        return {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(f"{name}.")}
+
+    inputs = tuple(meta["inputs"])
+    derived = tuple(DerivedInput.from_stored(stored) for stored in meta["derived"])
+    pack(derived, inputs)
+    return Model(
+        target=meta["target"],
+        inputs=inputs,
+        units=meta["units"],
+        period_ns=meta["period_ns"],
+        derived=derived,
+        ensemble=Ensemble.from_stored(meta["ensemble"], part("ensemble")),
+        warm_up_ticks=meta["warm_up_ticks"],
+        calibration=Calibration.from_stored(meta["calibration"], part("calibration"), len(inputs)),
+        card=meta["card"],
+        id=model_id,
+    )
+
+
+def _canonical(meta: Mapping[str, Any]) -> bytes:
+    return json.dumps(meta, allow_nan=False).encode()
+
+
+def _digest(meta: Mapping[str, Any], arrays: _Arrays) -> str:
+    digest = hashlib.sha256(_canonical(meta))
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
