@@ -38,6 +38,9 @@ def _read_options(
         str | None, _option("DURATION", "How long a sample is believed. Default: judged from each tag's log.")
     ] = None,
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook to read.")] = None,
+    encoding: Annotated[
+        str | None, _option("NAME", "Such as gbk, cp1251 or shift_jis. Default: UTF-8, UTF-16 or Windows-1252.")
+    ] = None,
 ) -> ReadOptions:
     return ReadOptions(
         period_ns=None if period is None else parse_duration_ns(period),
@@ -49,6 +52,7 @@ def _read_options(
         good_quality=tuple(good_quality or ()),
         hold_ns=None if hold is None else parse_duration_ns(hold),
         sheet=sheet,
+        encoding=encoding,
     )
 
 

@@ -29,3 +29,4 @@ class ReadOptions:
     good_quality: tuple[str, ...] = ()  # The codes of a quality column that mean good.
     hold_ns: int | None = None  # How long a sample is believed.
     sheet: str | None = None
+    encoding: str | None = None

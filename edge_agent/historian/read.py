@@ -1,35 +1,101 @@
-"""Reading historian exports into one table."""
+"""Reading historian exports into one table: cells, then samples, then ticks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
-from edge_agent.durations import SECOND_NS
-from edge_agent.historian.options import ReadOptions
-from edge_agent.historian.table import Table
-from edge_agent.tags import Quality
+from edge_agent.durations import format_duration
+from edge_agent.errors import InputError, did_you_mean
+from edge_agent.historian.formats import open_sheet
+from edge_agent.historian.holding import Holding, is_sparse, own_spacing_ns
+from edge_agent.historian.logs import FileLogs
+from edge_agent.historian.merge import merge
+from edge_agent.historian.notes import counted, listed, quoted
+from edge_agent.historian.options import DateOrder, ReadOptions
+from edge_agent.historian.record import Record, settle_file
+from edge_agent.historian.resample import resample
+from edge_agent.historian.table import Logging, Table
+from edge_agent.historian.zones import find_zone
 
 __all__ = ["ReadOptions", "read_history"]
 
 
 def read_history(paths: Sequence[Path], options: ReadOptions) -> Table:
-    frame = pl.concat([pl.read_csv(path, infer_schema=False) for path in paths])
-    has_time = "time" in frame.columns
-    names = [name for name in frame.columns if name != "time"]
-    tags = tuple(name for name in names if options.tags is None or name in options.tags)
-    values = frame.select(pl.col(tags).cast(pl.Float64, strict=False)).to_numpy(writable=True)
-    if has_time:
-        time_ns = frame["time"].str.to_datetime(time_unit="ns", time_zone="UTC").cast(pl.Int64).to_numpy()
-        period_ns = options.period_ns or int(np.median(np.diff(time_ns)))
-        on_grid = time_ns % period_ns == 0
-        time_ns, values = time_ns[on_grid], values[on_grid]
+    records = _read_records(paths, options)
+    samples, merge_notes = merge(records, options.period_ns)
+    dropped = {name: why for record in records for name, why in record.notes.dropped_columns.items()}
+    notes = [
+        f"{record.notes.source}: {sentence}" if len(records) > 1 else sentence
+        for record in records
+        for sentence in record.notes.sentences()
+    ] + merge_notes
+    # In a long log the tags that were not asked for still show when the logger was running.
+    times = list({id(one.time_ns): one.time_ns for one in samples}.values())
+    if options.tags is None:
+        for one in samples:
+            if np.isnan(one.values).all():
+                dropped[one.tag] = "has no good value"
+                notes.append(f"Dropped {quoted(one.tag)}: it has no good value.")
+        samples = [one for one in samples if not np.isnan(one.values).all()]
     else:
-        period_ns = options.period_ns or SECOND_NS
-        time_ns = np.arange(len(values), dtype=np.int64) * period_ns
-    good = np.isfinite(values)
-    values[~good] = np.nan
-    qualities = np.where(good, Quality.GOOD, Quality.BAD).astype(np.int8)
-    others = tuple(name for name in names if name not in tags)
-    return Table(tags, {}, period_ns, time_ns, has_time, values, qualities, good, other_tags=others)
+        samples = [one for one in samples if one.tag in options.tags]
+    in_files = list(dict.fromkeys(tag for record in records for tag in record.tags))
+    if not samples:
+        raise _nothing_to_read(records, in_files, dropped, options)
+
+    rhythms = {
+        id(one.time_ns if one.in_full_rows else one): one.time_ns[~one.empty]
+        if not one.in_full_rows and is_sparse(one, options.hold_ns)
+        else one.time_ns
+        for one in samples
+    }
+    period_ns = options.period_ns or own_spacing_ns(list(rhythms.values()))
+    holding = Holding(times, period_ns, options.hold_ns)
+    held = [holding.hold(samples.pop(0)) for _ in range(len(samples))]
+    table = resample(held, period_ns, records[0].has_dates)
+    return replace(
+        table,
+        notes=(*notes, *_holding_notes(table, options)),
+        other_tags=tuple(tag for tag in in_files if tag not in table.logging and tag not in dropped),
+        dropped={name: why for name, why in dropped.items() if name not in table.logging},
+        sources=tuple(record.description for record in records),
+    )
+
+
+def _read_records(paths: Sequence[Path], options: ReadOptions) -> list[Record]:
+    zone = find_zone(options.time_zone)
+    files: list[FileLogs] = []
+    for path in {path.resolve(): path for path in paths}.values():
+        try:
+            files.append(FileLogs(open_sheet(path, options), options, files[-1].value_count if files else 0))
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check its name and permissions.") from None
+    if not files:
+        raise InputError("Name at least one file of history.")
+    # The file of 1 March cannot tell its day from its month, but the file of 13 March beside it can.
+    orders = set(DateOrder).intersection(*(file.calendar.possible for file in files))
+    return [settle_file(file, orders, zone, options) for file in files]
+
+
+def _nothing_to_read(
+    records: Sequence[Record], in_files: Sequence[str], dropped: dict[str, str], options: ReadOptions
+) -> InputError:
+    source = records[0].notes.source if len(records) == 1 else "The data"
+    if options.tags and options.tags[0] not in dropped:
+        return InputError(f"{source} has no tag {quoted(options.tags[0])}. {did_you_mean(options.tags[0], in_files)}")
+    reasons = "; ".join(f"{quoted(name)} {why}" for name, why in list(dropped.items())[:5])
+    return InputError(f"{source} has no column of numbers: {reasons}. Export the tags' values, one row per time.")
+
+
+def _holding_notes(table: Table, options: ReadOptions) -> Iterator[str]:
+    if len(gaps := np.flatnonzero(table.starts)[1:]) and table.has_time:
+        longest_ns = int((table.time_ns[gaps] - table.time_ns[gaps - 1]).max()) - table.period_ns
+        yield f"Nothing was logged in {counted(len(gaps), 'gap')}, the longest of {format_duration(longest_ns)}."
+    if options.hold_ns is not None:
+        return
+    if changing := [tag for tag, logging in table.logging.items() if logging is Logging.ON_CHANGE]:
+        yield f"Logged on change, so each value holds until the next: {listed(changing)}. --hold sets a limit."
+    if sparse := [tag for tag, logging in table.logging.items() if logging is Logging.SPARSE]:
+        yield f"Sampled only now and then, like lab values: {listed(sparse)}. --hold sets how long a value lasts."

@@ -2,11 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.errors import InputError, did_you_mean
+
+
+class Logging(StrEnum):
+    """How a tag was logged, which decides how long its samples hold."""
+
+    PERIODIC = "periodic"
+    ON_CHANGE = "on change"
+    SPARSE = "sparse"  # Far less often than the other tags, as a lab value is.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +34,8 @@ class Table:
     notes: tuple[str, ...] = ()  # Each row or column dropped and each assumption made, as sentences.
     other_tags: tuple[str, ...] = ()  # In the files, but not asked for.
     dropped: Mapping[str, str] = field(default_factory=dict)  # Columns that are no tags, with why: "holds no number".
+    sources: tuple[str, ...] = ()  # What each file was understood to be, as sentences.
+    logging: Mapping[str, Logging] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time_ns)

@@ -1,0 +1,38 @@
+"""`edge-agent inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_agent.cli.read_options import reads_history
+from edge_agent.historian.options import ReadOptions
+
+
+@reads_history
+def command(
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="CSV, TSV, xlsx or Parquet files.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="CLEAN.csv", help="Write the data as a clean wide table, time first.")
+    ] = None,
+    units: Annotated[bool, typer.Option("--units", help="Put units in the header of --out, as in flow [t/h].")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Show how history files are read, and each row or column that is dropped."""
+    from rich.console import Console
+
+    from edge_agent.historian.read import read_history
+    from edge_agent.historian.summary import save_table, show_table
+    from edge_agent.historian.write import refuse_overwriting
+
+    if out is not None:
+        refuse_overwriting(out, data)
+    table = read_history(data, reading)
+    console = Console()
+    if not console.is_terminal:
+        console.width = 240
+    show_table(table, console)
+    if out is not None:
+        save_table(table, out, with_units=units)
+        console.print(f"\nWrote {out}.", markup=False, highlight=False, soft_wrap=True)

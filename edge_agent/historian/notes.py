@@ -1,0 +1,62 @@
+"""What the reader dropped or assumed, for the user to see."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.errors import InputError
+
+_SHOWN = 5
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(text: str) -> str:
+    """Users' text, cut short and with nothing in it that a terminal would act on."""
+    shown = "".join(letter if letter.isprintable() else " " for letter in text[:60])
+    return f'"{shown}{"…" if len(text) > 60 else ""}"'
+
+
+def listed(texts: Iterable[str]) -> str:
+    shown = [quoted(text) for text in texts]
+    return ", ".join(shown[:_SHOWN]) + (f" and {len(shown) - _SHOWN:,} more" if len(shown) > _SHOWN else "")
+
+
+class Notes:
+    """The notes on one file. Rows dropped for one reason make one note, however many blocks they were in."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.dropped_columns: dict[str, str] = {}
+        self._remarks: dict[str, None] = {}
+        self._row_counts: Counter[str] = Counter()
+        self._first_lines: dict[str, list[int]] = {}
+
+    def add(self, sentence: str) -> None:
+        self._remarks[sentence] = None
+
+    def drop_rows(self, lines: Sequence[int] | NDArray[np.int32], reason: str) -> None:
+        if len(lines):
+            self._row_counts[reason] += len(lines)
+            first = [*self._first_lines.get(reason, ()), *map(int, np.unique(lines)[:_SHOWN])]
+            self._first_lines[reason] = sorted(set(first))[:_SHOWN]
+
+    def drop_column(self, name: str, reason: str) -> None:
+        """The reason follows "it": "holds no number"."""
+        self.dropped_columns[name] = reason
+
+    def error(self, message: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.source}{'' if line is None else f':{line}'}: {message}")
+
+    def sentences(self) -> list[str]:
+        rows = [
+            f"Dropped {counted(count, 'row')} ({'line' if count == 1 else 'lines'}"
+            f" {', '.join(map(str, self._first_lines[reason]))}{', …' if count > _SHOWN else ''}): {reason}."
+            for reason, count in self._row_counts.items()
+        ]
+        columns = [f"Dropped {quoted(name)}: it {reason}." for name, reason in self.dropped_columns.items()]
+        return [*rows, *columns, *self._remarks]

@@ -1,0 +1,39 @@
+"""A file's cells as text, a block of rows at a time, whatever the file's format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+
+class Block(NamedTuple):
+    cells: pl.DataFrame  # Text without outer spaces; an empty cell is null. Every block of a sheet is as wide.
+    lines: NDArray[np.int32]  # Where each row is, counted from 1 as an editor or a spreadsheet counts.
+    widths: NDArray[np.int32]  # How many cells each row was written with; 0 for a blank line.
+    cut_short: bool = False  # The file ends in this block's last row, with no line end.
+
+    def rows(self, keep: NDArray[np.bool_]) -> "Block":
+        if keep.all():
+            return self
+        return Block(self.cells.filter(keep), self.lines[keep], self.widths[keep], self.cut_short and bool(keep[-1]))
+
+    def column(self, index: int) -> pl.Series:
+        return self.cells.to_series(index)
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    name: str  # For messages.
+    format: str  # "text in UTF-8, separated by commas"
+    blocks: Iterator[Block]
+    typed: bool = False  # Its numbers were stored as numbers, so a point in them is a decimal point.
+    point_is_usual: bool = True  # With no other evidence, 1.234 is a little over one.
+    named: bool = False  # The format itself makes the first row the header.
+
+
+def tidy(cells: pl.DataFrame) -> pl.DataFrame:
+    stripped = pl.all().str.strip_chars()
+    return cells.select(stripped).select(pl.when(pl.all() != "").then(pl.all()).name.keep())

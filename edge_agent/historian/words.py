@@ -1,0 +1,99 @@
+"""The words that historians, HMIs and spreadsheets use, and what a single cell looks like."""
+
+import re
+import unicodedata
+
+
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
+_TIME_WORDS = (
+    "time|timestamp|timestring|datetime|date|ts|stamp|epoch|unix|utc|elapsed|zeit|uhrzeit|datum|zeitstempel|zeitpunkt"
+    "|heure|temps|horodatage|fecha|hora|tiempo|ora|tijd|tid|czas|время|дата|时间|日期|时刻|日時|時刻"
+)
+_TIME_QUALIFIERS = "local|source|server|sample|event|log|record|and|of|day|in|gmt|iso|excel|serial|posix|e3|t"
+TIME_UNITS_NS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 10**9),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
+    **dict.fromkeys(("us", "μs", "micros"), 10**3),
+    "ns": 1,
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60 * 10**9),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600 * 10**9),
+    **dict.fromkeys(("d", "days"), 86_400 * 10**9),
+}
+_ANY_QUALIFIER = f"(?:{_TIME_WORDS}|{_TIME_QUALIFIERS}|{'|'.join(TIME_UNITS_NS)})"
+_TIME_NAME = re.compile(f"{_ANY_QUALIFIER}{{0,2}}(?:{_TIME_WORDS}){_ANY_QUALIFIER}{{0,3}}")
+
+TAG_NAMES = frozenset(
+    _words(
+        "tag tagname tagid tagindex tagpath name varname variable point pointname item itemid signal"
+        " channel sensor sensorid node nodeid parameter metric measurement field key messstelle 测点 位号"
+    )
+)
+VALUE_NAMES = frozenset(
+    _words("value values val varvalue tagvalue floatvalue reading wert messwert valeur valor 值 数值")
+)
+UNIT_NAMES = frozenset(_words("unit units uom engunit engunits eu einheit einheiten unite unidad 单位"))
+QUALITY_NAMES = _words(
+    "opcquality qualitycode quality qualitat qualite calidad statuscode status validity valid isgood"
+    " good q qualitydetail 质量"
+)
+COUNTER_NAMES = frozenset(
+    _words(
+        "index idx row rowid rownumber rowno no nr num number n i id record recordno seq sequence sample"
+        " sampleno line unnamed0 level0 indexlevel0 lfdnr 序号"
+    )
+) | {""}
+MILLISECOND_NAMES = frozenset(_words("millitm ms msec millis millisecond milliseconds"))
+SUMMARY_WORDS = (
+    r"(?i)^(#(?-i: |[A-Za-z][a-z])|//|.*:$|(grand |sub)?totals?\b|(sum|summe|summary|average|avg|mean|mittelwert|median|min|max|minimum|maximum"
+    r"|count|rows|records|exported|generated|end|std|stdev|stddev|gesamt|moyenne|合计|平均值?)\b)"
+)
+SWITCH_STATES = {
+    **dict.fromkeys(_words("true on yes running run open opened active wahr ein ja vrai verdadero"), 1.0),
+    **dict.fromkeys(_words("false off no stopped stop closed inactive falsch aus nein faux falso"), 0.0),
+}
+
+_UNIT = (
+    r"(?:%|‰|°\s?[CFK]?|℃|deg\s?[CF]?|[CFKVAWJNtgmlLsh]|[kMmhG]?Pa[ag]?|m?bar[ag]?|psi[ag]?|atm|mm\s?(?:H2O|WC|WS|Hg)"
+    r"|in\s?(?:H2O|WC|Hg)|[kMG](?:Wh?|J|VA|var)|[km][AVgNl]|[cmµμk]m|[NS]?m[23²³]|k?lbs?|ft3?|gal|rpm|RPM|U|Hz|pp[mb]|pH"
+    r"|[mµμ]S|tph|gpm|s?cfm|kcal|k?mol|min|hr|d|cP|Nm|(?:wt|vol|mol)\s?%|percent|amps?)"
+)
+UNIT_PATTERN = rf"(?:{_UNIT}|1)(?:/{_UNIT})+|{_UNIT}"
+
+_IS_UNIT = re.compile(rf"[(\[]?(?:{UNIT_PATTERN}|-)[)\]]?|\[.*\]")
+_IS_NUMBER = re.compile(
+    r"['(]?[-+−]?(?:\d{1,3}(?:[.,' ’\xa0\u202f]\d{2,3})+(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+    rf"[-)']?\s?(?:{UNIT_PATTERN})?"
+)
+_IS_TIME = re.compile(
+    r"'?(?:[^\W\d_]{2,10}\.?,? )?"
+    r"(?:\d{1,4}([-/.]) ?\d{1,2}\1 ?\d{1,4}|\d{4}年\d\d?月\d\d?日"
+    r"|\d{1,2}(?:st|nd|rd|th|\.)?[-/ ]?[^\W\d_]{3,9}[-/ .,]*\d{2,4}"
+    r"|[^\W\d_]{3,9}[-/ .]+\d\d?(?:st|nd|rd|th)?[-/ ,]+\d{2,4}"
+    r"|\d{4}[-/ ][^\W\d_]{3,9}[-/ ]\d\d?|\d{8}(?=[T _]\d)|\d+:\d\d)"
+    r"(?:,? [-\w:.,+ ()/\u202f]*|[T_:.\u202f][-\w:.,+ ()/\u202f]*|[AP]M|Z)?'?"
+)
+
+
+def key(name: str) -> str:
+    """A name without its case, accents, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name).lower())
+
+
+def is_time_name(name: str) -> bool:
+    """Names that mean the time of the row, such as `Time (s)`, and not a tag such as `residence_time`."""
+    return len(name) < 60 and bool(_TIME_NAME.fullmatch(key(name)))
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 400 and bool(_IS_NUMBER.fullmatch(cell)) and not is_time(cell)
+
+
+def is_time(cell: str) -> bool:
+    return len(cell) < 80 and bool(_IS_TIME.fullmatch(cell))
+
+
+def is_unit(cell: str) -> bool:
+    return bool(_IS_UNIT.fullmatch(cell))
