@@ -18,6 +18,9 @@ class Notifier:
         watched = watchdog_us.isdecimal() and os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
         return cls(os.environ.get("NOTIFY_SOCKET"), int(watchdog_us) * 1000 if watched else None)
 
+    def starting(self, what: str, may_take_s: int) -> None:
+        self._send(f"EXTEND_TIMEOUT_USEC={may_take_s * 1_000_000}\nSTATUS={what}")
+
     def ready(self) -> None:
         self._send("READY=1")
 
@@ -26,6 +29,7 @@ class Notifier:
 
     def stopping(self) -> None:
         self._send("STOPPING=1")
+        self._address = None  # The end of a reload would say READY again.
 
     def status(self, text: str) -> None:
         # A line break in a tag's name would otherwise start a message of its own.

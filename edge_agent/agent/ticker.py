@@ -38,7 +38,6 @@ class Ticker:
     def __init__(self, start: Instant) -> None:
         self._wall_offset_ns = self._steady_offset_ns = start.wall_ns - start.monotonic_ns
         self._due_ns: dict[int, int] = {}  # By period, on the monotonic clock.
-        self._opening_ns: dict[int, int] = {}
 
     def set_periods(self, periods_ns: Iterable[int], at: Instant) -> None:
         """Periods that were there keep their rhythm."""
@@ -46,17 +45,10 @@ class Ticker:
             period_ns: self._due_ns.get(period_ns) or self._on_grid_after(at.monotonic_ns, period_ns)
             for period_ns in sorted(periods_ns)
         }
-        self._opening_ns = {period: due for period, due in self._opening_ns.items() if period in self._due_ns}
-
-    def open_early(self, period_ns: int, at: Instant) -> None:
-        """Add one tick now, off the grid, so that nobody waits most of a long period for a first result."""
-        if period_ns in self._due_ns:
-            self._opening_ns[period_ns] = at.monotonic_ns
 
     def next_due_ns(self, period_ns: int | None = None) -> int:
-        if period_ns is not None:
-            return self._opening_ns.get(period_ns, self._due_ns[period_ns])
-        return min([*self._due_ns.values(), *self._opening_ns.values()])
+        """Of one period, or of any."""
+        return min(self._due_ns.values()) if period_ns is None else self._due_ns[period_ns]
 
     def steady_ns(self, at: Instant) -> int:
         return at.monotonic_ns + self._steady_offset_ns
@@ -75,18 +67,12 @@ class Ticker:
         """At most one tick for each period, shortest period first."""
         beats = []
         for period_ns, due_ns in self._due_ns.items():
-            opening_ns = self._opening_ns.pop(period_ns, None)
             if due_ns <= at.monotonic_ns:
                 missed = (at.monotonic_ns - due_ns) // period_ns
                 due_ns += missed * period_ns
                 self._due_ns[period_ns] = due_ns + period_ns
-                beats.append(self._beat(period_ns, due_ns, missed))
-            elif opening_ns is not None:
-                beats.append(self._beat(period_ns, at.monotonic_ns, 0))
+                beats.append(Beat(period_ns, due_ns + self._wall_offset_ns, due_ns + self._steady_offset_ns, missed))
         return beats
-
-    def _beat(self, period_ns: int, monotonic_ns: int, missed: int) -> Beat:
-        return Beat(period_ns, monotonic_ns + self._wall_offset_ns, monotonic_ns + self._steady_offset_ns, missed)
 
     def _on_grid_after(self, monotonic_ns: int, period_ns: int) -> int:
         return monotonic_ns + period_ns - (monotonic_ns + self._wall_offset_ns) % period_ns

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo
 from edge_agent.config.fields import ConfigPath, DurationNs, Section
 from edge_agent.config.mqtt import SCHEMES, MqttConnection, MqttPublish, MqttTag, SparkplugPublish, SparkplugTag
 from edge_agent.config.opcua import OpcUaConnection, OpcUaTag, WriteBack
+from edge_agent.config.opcua_server import OpcUaServer
+from edge_agent.config.recorder import Recording
 from edge_agent.config.sensor import Sensor
 from edge_agent.core.result import PROCESS, UNKNOWN
 from edge_agent.durations import SECOND_NS, format_duration
@@ -84,6 +86,7 @@ _TagName = Annotated[str, AfterValidator(_tag_name)]
 class Publish(Section):
     """Where results go. Nothing listens unless it is named here."""
 
+    opcua_server: OpcUaServer | None = None
     mqtt: MqttPublish | None = None
     sparkplug: SparkplugPublish | None = None
     write_back: dict[str, WriteBack] = {}
@@ -106,6 +109,7 @@ class Config(Section):
     sensors: dict[_Name, Sensor]
     """The soft sensors, by name."""
     publish: Publish = Publish()
+    recorder: Recording = Recording()
 
 
 def json_schema() -> dict[str, Any]:

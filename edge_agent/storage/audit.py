@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,17 @@ FILE_BYTES = 8 * 2**20
 OLDER_FILES = 9
 
 
-def append_audit(path: Path, time_ns: int, user: str, action: str, details: Mapping[str, Any]) -> None:
+def append_audit(path: Path, time_ns: int, user: str, action: str, entries: Sequence[Mapping[str, Any]]) -> None:
     """Blocks on the disk, and raises OSError. A full file becomes `.1`, and the oldest is dropped."""
-    entry = {"format": FORMAT, "time": format_time(time_ns), "user": user, "action": action, **details}
-    line = json.dumps(entry, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace") + b"\n"
+    head = {"format": FORMAT, "time": format_time(time_ns), "user": user, "action": action}
+    text = "".join(json.dumps({**head, **details}, ensure_ascii=False, allow_nan=False) + "\n" for details in entries)
     if path.exists() and path.stat().st_size >= FILE_BYTES:
         _rotate(path)
     with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o640)) as file:
-        # A full disk or a power cut may have left half a line, which must not swallow this one.
+        # A full disk or a power cut may have left half a line, which must not swallow the next.
         if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
-            line = b"\n" + line
-        file.write(line)
+            text = "\n" + text
+        file.write(text.encode(errors="backslashreplace"))
         file.flush()
         os.fsync(file.fileno())
 

@@ -1,0 +1,250 @@
+"""The agent's parts, joined: a tick's way through them, and their change without stopping."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from edge_agent.agent import choices
+from edge_agent.agent.changes import ChangeLog
+from edge_agent.agent.choices import Choice, Lineup
+from edge_agent.agent.desk import Desk
+from edge_agent.agent.keeper import CHECKPOINT_FILE, Keeper, take_up
+from edge_agent.agent.outputs import CurrentArchive, OutputPlan, Outputs
+from edge_agent.agent.pulse import Pulse
+from edge_agent.agent.sources import SourcePlan, Sources, tag_rules
+from edge_agent.agent.systemd import Notifier
+from edge_agent.agent.troubles import Troubles
+from edge_agent.agent.wiring import Blueprint, Services, blueprints, sensor_info
+from edge_agent.config.load import Setup, load_setup
+from edge_agent.core.alarm import Alarm
+from edge_agent.core.engine import Engine
+from edge_agent.core.result import Result
+from edge_agent.core.sampler import Sampler
+from edge_agent.core.tick import Tick
+from edge_agent.errors import InputError
+from edge_agent.ports import Output, Vitals
+from edge_agent.storage.model_file import load_model
+
+
+@dataclass(frozen=True, slots=True)
+class Plans:
+    lineup: Lineup
+    sources: SourcePlan
+    outputs: OutputPlan
+
+
+class Agent:
+    """Make it with the state folder locked. `tasks` owns everything that it runs."""
+
+    def __init__(
+        self, path: Path, setup: Setup, notifier: Notifier, extra_outputs: Sequence[Output], tasks: asyncio.TaskGroup
+    ) -> None:
+        self.path = path.absolute()
+        self.started = False
+        self.started_ns = time.time_ns()
+        self.troubles = Troubles()
+        self.lineup = self._first_lineup(setup)
+        self.latest: dict[str, Result] = {}
+        self.sampler = Sampler([])
+        self.engine = Engine(self.lineup.sensors)
+        self.keeper = Keeper(setup.config.state_dir, self.engine.snapshot, self.troubles, setup.config.checkpoint_every_ns)
+        self.sources = Sources(self.sampler)
+        self.outputs = Outputs(self.engine.alarms, self.troubles)
+        self.pulse = Pulse(self.sampler, self.engine, notifier, self.troubles, self._deliver, self._preview)
+        self.desk = Desk(self.engine, self.keeper, self.troubles, self._announce, self.pulse.moment)
+        self.changing = asyncio.Lock()
+        self._notifier = notifier
+        self._tasks = tasks
+        self._changes = ChangeLog()
+        self._services = Services(self.desk, CurrentArchive(self.outputs), self.vitals, self.sources.opcua)
+        self._extra = {
+            f"extra {index}": Blueprint(partial(lambda same: same, output), None, output)
+            for index, output in enumerate(extra_outputs)
+        }
+        self._counters = {"reloads_total": 0, "reloads_refused_total": 0}
+
+    async def start(self) -> None:
+        take_up(
+            self.lineup.setup.config.state_dir / CHECKPOINT_FILE,
+            self.engine.restore,
+            self.troubles,
+            "The sensors warm up afresh. Alarms, shelving and reference corrections from before are lost.",
+        )
+        plans = self._prepare(self.lineup)
+        self._notifier.starting("Compiling kernels; the first start takes longest", may_take_s=300)
+        await asyncio.to_thread(self.engine.compile)
+        await self._open(plans)
+        # What exists now lives for good. A full collection that had to walk it would delay a tick by 100 ms or more.
+        gc.freeze()
+        self._switch(plans)
+        for part in (self.pulse, self.keeper, self.desk):
+            self._tasks.create_task(part.run())
+        self._tasks.create_task(self._keep_choices_soon())
+        self.started = True
+
+    def vitals(self) -> Vitals:
+        links = self.sources.links(time.monotonic_ns())
+        for connection, fault in self.outputs.links().items():
+            links[connection] = links.get(connection) or fault
+        counters = (self.pulse.counters, self.keeper.counters, self._counters)
+        return Vitals(
+            name=self.lineup.setup.config.name,
+            ticking=self.pulse.ticking,
+            links=links,
+            counters={
+                name: count
+                for part in (*counters, self.sources.counters(), self.outputs.counters())
+                for name, count in part.items()
+            },
+            warnings=list(dict.fromkeys([*self.troubles.messages(), *self.sources.warnings(), *self.outputs.warnings()])),
+        )
+
+    async def reload(self, user: str) -> dict[str, list[str]]:
+        """Take up the config and its models as they are on disk, all or nothing. Returns what changed."""
+        async with self.changing:
+            self._notifier.reloading()
+            try:
+                plans = await asyncio.to_thread(self._plan_reload)
+                changed = self._differences(plans)
+                await self._open(plans)
+            except InputError as error:
+                self._counters["reloads_refused_total"] += 1
+                self.troubles.clear("reload_refused", quietly=True)
+                self.troubles.report(
+                    "reload_refused",
+                    f"A reload was refused and the old config runs on. Mend this before a restart:\n{error}",
+                )
+                await self.keeper.audit(user, "reload_refused", {"why": str(error)})
+                raise InputError(f"{error}\nNothing was changed: the agent runs on as before.") from None
+            else:
+                self._switch(plans)
+                self._counters["reloads_total"] += 1
+                self.troubles.clear("reload_refused", quietly=True)
+                await self._keep_choices()
+                await self.keeper.audit(user, "reloaded", changed)
+                if changed.keys() & {"outputs_changed", "outputs_removed", "outputs_added"}:
+                    _freeze_afresh()
+                return changed
+            finally:
+                self._notifier.ready()
+
+    async def choose_model(self, sensor: str, user: str, action: str, how: Callable[[Lineup, str], Lineup]) -> Choice:
+        """Promote or roll back; returns the choice as it was. The config on disk is not read."""
+        async with self.changing:
+            self.engine.point(sensor)
+            before, lineup = self.lineup.choices[sensor], await asyncio.to_thread(how, self.lineup, sensor)
+            await asyncio.to_thread(choices.store, lineup)
+            self._switch(Plans(lineup, self.sources.plan, self.outputs.plan))
+            models = {"from": before.in_service, "to": lineup.choices[sensor].in_service}
+            await asyncio.gather(self.keeper.audit(user, action, {"sensor": sensor, **models}), self.keeper.save())
+            return before
+
+    def _first_lineup(self, setup: Setup) -> Lineup:
+        saved: dict[str, Choice] = {}
+        take_up(
+            setup.config.state_dir / choices.CHOICES_FILE,
+            lambda stored: saved.update(choices.read_choices(stored)),
+            self.troubles,
+            "The config's models are in service. Repeat any promote or rollback.",
+        )
+        usable, dropped = choices.usable_choices(setup, saved)
+        for message in dropped:
+            self.troubles.report("choice_dropped", message, about=message, lasts_s=86_400)
+        return choices.line_up(setup, usable)
+
+    def _plan_reload(self) -> Plans:
+        setup, running = load_setup(self.path, load_model), self.lineup.setup.config
+        if (setup.config.name, setup.config.state_dir.resolve()) != (running.name, running.state_dir.resolve()):
+            raise InputError(f'{self.path}: "name" and "state_dir" change only with a restart. Restart, or set them back.')
+        lineup = choices.line_up(setup, self.lineup.choices)
+        Engine(lineup.sensors)  # Whatever it would refuse, it refuses now.
+        return self._prepare(lineup)
+
+    def _prepare(self, lineup: Lineup) -> Plans:
+        config = lineup.setup.config
+        sources = self.sources.prepare(config, lineup.shortest_period_ns)
+        return Plans(lineup, sources, self.outputs.prepare(blueprints(config, self._services) | self._extra))
+
+    async def _open(self, plans: Plans) -> None:
+        await self.outputs.open(plans.outputs, [sensor_info(sensor) for sensor in plans.lineup.sensors], self._tasks)
+
+    def _switch(self, plans: Plans) -> None:
+        """With no await, so that no tick sees half of the change."""
+        lineup, config = plans.lineup, plans.lineup.setup.config
+        unchanged = {sensor.name: sensor for sensor in self.lineup.sensors}
+        self.latest = {
+            sensor.name: self.latest[sensor.name]
+            for sensor in lineup.sensors
+            if sensor.name in self.latest and unchanged[sensor.name] == sensor
+        }
+        self.engine.reconfigure(lineup.sensors)
+        self.sampler.reconfigure(tag_rules(config, lineup.sensors))
+        self.sources.switch(plans.sources, config, lineup.shortest_period_ns, self._tasks)
+        self.outputs.switch(plans.outputs, [sensor_info(sensor) for sensor in lineup.sensors], self._tasks)
+        self.pulse.take_on(lineup.sensors, new=[sensor for sensor in lineup.sensors if sensor.name not in self.latest])
+        self._changes.keep_only(config.sensors)
+        self.keeper.every_ns = config.checkpoint_every_ns
+        self.keeper.save_soon()
+        self.lineup = lineup
+
+    def _differences(self, plans: Plans) -> dict[str, list[str]]:
+        def compare(kind: str, old: Mapping[str, object], new: Mapping[str, object]) -> dict[str, list[str]]:
+            return {
+                f"{kind}_added": [name for name in new if name not in old],
+                f"{kind}_changed": [name for name in new if name in old and old[name] != new[name]],
+                f"{kind}_removed": [name for name in old if name not in new],
+            }
+
+        old, new = self.lineup, plans.lineup
+        found = (
+            compare("sensors", {one.name: one for one in old.sensors}, {one.name: one for one in new.sensors})
+            | compare("tags", old.setup.config.tags, new.setup.config.tags)
+            | compare("connections", self.sources.plan, plans.sources)
+            | compare("outputs", self.outputs.plan, plans.outputs)
+        )
+        if old.setup.config.checkpoint_every_ns != new.setup.config.checkpoint_every_ns:
+            found["settings_changed"] = ["checkpoint_every"]
+        return {change: names for change, names in found.items() if names}
+
+    async def _keep_choices_soon(self) -> None:
+        async with self.changing:
+            await self._keep_choices()
+
+    async def _keep_choices(self) -> None:
+        try:
+            await asyncio.to_thread(choices.store, self.lineup)
+        except InputError as error:
+            self.troubles.report("models_not_kept", f"{error} `rollback` may not work until a reload has succeeded.")
+        else:
+            self.troubles.clear("models_not_kept")
+
+    def _deliver(self, tick: Tick) -> None:
+        self.outputs.offer(tick)
+        if tick.alarms:
+            self._announce(tick.alarms)
+            self.keeper.save_soon()
+        self._remember(tick)
+        self.desk.note(tick.notices, tick.frame.steady_ns)
+
+    def _preview(self, tick: Tick) -> None:
+        self.outputs.offer(tick, record=False)
+        self._remember(tick)
+
+    def _remember(self, tick: Tick) -> None:
+        self.latest.update({result.sensor: result for result in tick.results})
+        self._changes.results(tick.results, time.monotonic_ns())
+
+    def _announce(self, alarms: Sequence[Alarm]) -> None:
+        self.outputs.announce(alarms)
+        self._changes.alarms(alarms)
+
+
+def _freeze_afresh() -> None:
+    """Let go of replaced outputs, which were frozen: a server's address space alone is tens of megabytes."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()

@@ -1,0 +1,134 @@
+"""The connections that tags are read from. A protocol's library is imported only if a connection needs it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from edge_agent.agent.recipe import recipe_of
+from edge_agent.config.opcua import OpcUaConnection, OpcUaTag
+from edge_agent.config.schema import Config
+from edge_agent.core.sampler import Sampler, TagRule
+from edge_agent.core.settings import SensorSettings
+from edge_agent.tags import LinkStatus
+
+if TYPE_CHECKING:
+    from edge_agent.mqtt.source import MqttSource
+    from edge_agent.opcua.source import OpcUaSource
+
+
+def tag_rules(config: Config, sensors: Sequence[SensorSettings]) -> list[TagRule]:
+    """A rule for every tag in the config. One that no sensor reads is still recorded, for a later model."""
+    periods_ns: dict[str, int] = {}
+    for sensor in sorted(sensors, key=lambda sensor: sensor.model.period_ns):
+        for name in tags_read_by(sensor):
+            periods_ns.setdefault(name, sensor.model.period_ns)
+    longest_ns = max(sensor.model.period_ns for sensor in sensors)
+    return [
+        TagRule(
+            name,
+            tag.connection,
+            tag.stale_after_ns if isinstance(tag, OpcUaTag) else tag.holds_for_ns(periods_ns.get(name, longest_ns)),
+        )
+        for name, tag in config.tags.items()
+    ]
+
+
+def tags_read_by(sensor: SensorSettings) -> list[str]:
+    models = [sensor.model, sensor.shadow] if sensor.shadow else [sensor.model]
+    others = (sensor.hard_sensor, *(user.tag for user in (sensor.running_when, sensor.reference) if user))
+    return [*(tag for model in models for tag in sensor.tags_of(model)), *filter(None, others)]
+
+
+def make_source(config: Config, name: str, period_ns: int, *, role: str = "in") -> "OpcUaSource | MqttSource":
+    """The source of one connection's tags. Beside a running agent, give another `role`: it names the MQTT client."""
+    connection = config.connections[name]
+    if isinstance(connection, OpcUaConnection):
+        from edge_agent.opcua.certificates import Certificates
+        from edge_agent.opcua.source import OpcUaSource
+
+        return OpcUaSource(name, connection, _tags(config, name), Certificates(config.state_dir, config.name), period_ns)
+    from edge_agent.mqtt.source import MqttSource
+
+    return MqttSource(name, connection, _tags(config, name), agent=config.name, role=role)
+
+
+def _tags(config: Config, connection: str) -> dict[str, Any]:
+    """All of the connection's own kind, as the config has checked."""
+    return {name: tag for name, tag in config.tags.items() if tag.connection == connection}
+
+
+@dataclass(slots=True, eq=False)
+class _Link:
+    recipe: object
+    source: Any  # An OpcUaSource or an MqttSource.
+    is_opcua: bool
+    task: asyncio.Task[None] | None = None
+
+
+SourcePlan = Mapping[str, _Link]
+
+
+class Sources:
+    def __init__(self, sampler: Sampler) -> None:
+        self.opcua: dict[str, OpcUaSource] = {}  # Always current, for write-back to share their sessions.
+        self.plan: SourcePlan = {}
+        self._sampler = sampler
+        self._leaving: dict[str, asyncio.Task[None]] = {}
+
+    def prepare(self, config: Config, period_ns: int) -> SourcePlan:
+        """The sources that `config` needs, of which only the changed are new. Disturbs nothing; raises InputError."""
+        used = {tag.connection for tag in config.tags.values()}
+        used |= {target.connection for target in config.publish.write_back.values()}
+        plan = {}
+        for name, connection in config.connections.items():
+            if name in used:
+                recipe, link = recipe_of(connection), self.plan.get(name)
+                if link is None or link.recipe != recipe:
+                    link = _Link(recipe, make_source(config, name, period_ns), isinstance(connection, OpcUaConnection))
+                plan[name] = link
+        return plan
+
+    def switch(self, plan: SourcePlan, config: Config, period_ns: int, tasks: asyncio.TaskGroup) -> None:
+        """Call right after the sampler was given the same config."""
+        for name, link in self.plan.items():
+            if plan.get(name) is not link and link.task:
+                link.task.cancel()
+                self._leaving[name] = link.task
+                self._sampler.link(LinkStatus.down(name, "connecting with the new settings"))
+        for name, link in plan.items():
+            if link.task is None:
+                link.task = tasks.create_task(self._run(name, link, self._leaving.pop(name, None)), name=f"source {name}")
+            elif link.is_opcua:
+                link.source.retag(_tags(config, name), period_ns)
+            else:
+                link.source.set_tags(_tags(config, name))
+        self.plan = plan
+        self.opcua.clear()
+        self.opcua.update({name: link.source for name, link in plan.items() if link.is_opcua})
+
+    def links(self, now_ns: int) -> dict[str, str | None]:
+        """Why each is down, or None. The sampler does not know of one that is only written to."""
+        written_to = {name: None if source.session else "not connected" for name, source in self.opcua.items()}
+        return written_to | self._sampler.links(now_ns)
+
+    def counters(self) -> Mapping[str, float]:
+        totals: Counter[str] = Counter()
+        for link in self.plan.values():
+            totals.update(link.source.counters())
+        return totals
+
+    def warnings(self) -> list[str]:
+        return [text for link in self.plan.values() for text in getattr(link.source, "warnings", list)()]
+
+    async def _run(self, name: str, link: _Link, before: asyncio.Task[None] | None) -> None:
+        # The one before it holds the same client id or a scarce session, and may still be speaking.
+        if before:
+            try:
+                await asyncio.wait([before])
+            except asyncio.CancelledError:
+                await asyncio.wait([before])  # A third source waits for this one, and so for both.
+                raise
+            self._sampler.link(LinkStatus.down(name, "connecting with the new settings"))
+        await link.source.run(self._sampler)
