@@ -32,7 +32,7 @@ def parse_number(text: str) -> float:
     return number
 
 
-def _tolerance(written: Any) -> Tolerance:
+def parse_tolerance(written: Any) -> Tolerance:
     match = re.fullmatch(r"\s*([0-9.,][0-9.,eE+-]*)\s*(%?)\s*", str(written))
     amount = parse_number(match[1]) if match else 0.0
     if not match or amount <= 0 or (match[2] and amount >= 100):
@@ -49,7 +49,7 @@ def _none_for(*words: str) -> BeforeValidator:
 
 _Number = Annotated[float, BeforeValidator(_with_decimal_point)]
 _Tolerance = Annotated[
-    Tolerance, PlainValidator(_tolerance), WithJsonSchema({"type": ["string", "number"], "examples": ["3%", 1.5]})
+    Tolerance, PlainValidator(parse_tolerance), WithJsonSchema({"type": ["string", "number"], "examples": ["3%", 1.5]})
 ]
 
 

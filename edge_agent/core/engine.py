@@ -57,9 +57,9 @@ class Engine:
             if point.shadow is not None:
                 shadows.append(point.step_shadow(frame, *block))
             if point.changes or point.notices:
-                changes += point.changes
-                notices += point.notices
-                point.changes, point.notices = [], []
+                new_changes, new_notices = point.take_events()
+                changes += new_changes
+                notices += new_notices
         return Tick(frame, results, changes, shadows, notices)
 
     def points_for(self, period_ns: int, tags: tuple[str, ...]) -> list[Point]:

@@ -30,7 +30,7 @@ _WHY, _SUSPECT, _HEALTH, _CONDITIONS = (_NAMES.index(name) for name in ("why", "
 
 
 class Point:
-    """Alarm changes and notices gather in `changes` and `notices` until the engine takes them."""
+    """Alarm changes and notices gather in `changes` and `notices` until `take_events`."""
 
     def __init__(self, settings: SensorSettings) -> None:
         _check(settings)
@@ -99,6 +99,10 @@ class Point:
             row, now_ns = rows[tick].item(), int(time_ns[tick])
             self._annunciate(row, self.sensor.result(row, now_ns, now_ns, {}))
         return rows
+
+    def take_events(self) -> tuple[list[Alarm], list[Notice]]:
+        events, self.changes, self.notices = (self.changes, self.notices), [], []
+        return events
 
     def begin_maintenance(self, duration_ns: int, now: Moment) -> Notice:
         """Open the window, or move its end."""

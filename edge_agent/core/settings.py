@@ -47,3 +47,9 @@ class SensorSettings:
 
     def tags_of(self, model: Model) -> tuple[str, ...]:
         return tuple(self.input_tags.get(name, name) for name in model.inputs)
+
+    def all_tags(self) -> tuple[str, ...]:
+        """Every tag that this sensor reads, each once."""
+        inputs = (tag for model in (self.model, self.shadow) if model for tag in self.tags_of(model))
+        others = (self.hard_sensor, self.running_when and self.running_when.tag, self.reference and self.reference.tag)
+        return tuple(dict.fromkeys((*inputs, *(tag for tag in others if tag is not None))))

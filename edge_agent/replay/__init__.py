@@ -1,0 +1,1 @@
+"""History run through the live engine."""

@@ -1,0 +1,59 @@
+"""What a replay came to, in a few lines for each sensor."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from edge_agent.core import wording
+from edge_agent.core.alarm import Alarm, Event
+from edge_agent.core.records import Why
+from edge_agent.core.settings import SensorSettings
+from edge_agent.durations import SECOND_NS, format_time
+from edge_agent.replay.traces import Trace
+from edge_agent.tags import Quality
+
+_MOST_ALARMS_LISTED = 5
+
+
+class Summary:
+    def __init__(self, settings: SensorSettings) -> None:
+        self._settings = settings
+        self._qualities = np.zeros(len(Quality), np.int64)
+        self._reasons: Counter[int] = Counter()
+        self._squared_error, self._compared = 0.0, 0
+        self._raised: list[Alarm] = []
+        self._samples: Counter[str] = Counter()
+
+    def add(self, trace: Trace) -> None:
+        rows = trace.rows
+        good = rows["quality"] == Quality.GOOD
+        self._qualities += np.bincount(rows["quality"], minlength=len(Quality))
+        codes, counts = np.unique((rows["why_tag"] * len(Why) + rows["why"])[~good], return_counts=True)
+        self._reasons.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
+        errors = (rows["hard"] - rows["value"])[good & np.isfinite(rows["hard"])]
+        self._squared_error += float(np.square(errors.clip(-1e100, 1e100)).sum())
+        self._compared += len(errors)
+        self._raised += [alarm for alarm in trace.alarms if alarm.event is Event.RAISED]
+        self._samples.update(notice.event for notice in trace.notices)
+
+    def text(self, *, has_time: bool) -> str:
+        settings, ticks = self._settings, int(self._qualities.sum())
+        shares = ", ".join(f"{self._qualities[quality] / max(ticks, 1):.1%} {quality.label}" for quality in Quality)
+        lines = [f"{settings.name}: {ticks:,} ticks, {shares}"]
+        for code, count in self._reasons.most_common(3):
+            index, why = divmod(code, len(Why))
+            lines.append(
+                f"{count:,} ticks: {wording.reason(settings, settings.tags_of(settings.model), Why(why), index, {})}"
+            )
+        if self._compared:
+            rmse = f"{math.sqrt(self._squared_error / self._compared):.4g} {settings.model.units.get(settings.model.target, '')}"
+            lines.append(f"RMSE against {settings.hard_sensor} on good ticks: {rmse.strip()}")
+        if self._samples:
+            accepted, refused = self._samples["sample_accepted"], self._samples["sample_refused"]
+            lines.append(f"Reference samples: {accepted} accepted, {refused} refused")
+        lines.append(f"Alarms raised: {len(self._raised) or 'none'}")
+        for alarm in self._raised[:_MOST_ALARMS_LISTED]:
+            when = format_time(alarm.time_ns) if has_time else f"{alarm.time_ns / SECOND_NS:.10g} s"
+            lines.append(f"  {when}  {alarm.message}")
+        return "\n  ".join(lines)

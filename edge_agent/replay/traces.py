@@ -1,0 +1,62 @@
+"""Feeding tables to the engine, a stretch at a time, so that memory does not grow with the number of sensors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.core.alarm import Alarm
+from edge_agent.core.engine import Engine
+from edge_agent.core.records import Records
+from edge_agent.core.settings import SensorSettings
+from edge_agent.core.tick import Notice
+from edge_agent.historian.table import Table
+from edge_agent.kernels import Ints
+
+_ROWS_PER_STRETCH = 200_000
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Trace:
+    """One sensor's results over a stretch of ticks."""
+
+    settings: SensorSettings
+    time_ns: Ints
+    rows: Records  # Of `core.records.ROW`.
+    alarms: Sequence[Alarm]
+    notices: Sequence[Notice]
+
+    @classmethod
+    def joined(cls, traces: Sequence["Trace"]) -> "Trace":
+        return cls(
+            traces[0].settings,
+            np.concatenate([trace.time_ns for trace in traces]),
+            np.concatenate([trace.rows for trace in traces]),
+            [alarm for trace in traces for alarm in trace.alarms],
+            [notice for trace in traces for notice in trace.notices],
+        )
+
+
+def stretches(sensors: Sequence[SensorSettings], tables: Sequence[Table]) -> Iterator[list[Trace]]:
+    """A trace for each sensor, stretch after stretch in time order. There is one table for each period."""
+    engine = Engine(sensors)
+    for settings in sensors:
+        table = next(table for table in tables if table.period_ns == settings.model.period_ns)
+        for tag in settings.all_tags():
+            table.index(tag)
+    ticks = max(_ROWS_PER_STRETCH // len(sensors), 1)
+    edges_ns = max(tables, key=len).time_ns[ticks::ticks]
+    bounds = [[0, *np.searchsorted(table.time_ns, edges_ns), len(table)] for table in tables]
+    for stretch in range(len(edges_ns) + 1):
+        traces = []
+        for table, bound in zip(tables, bounds, strict=True):
+            part = slice(bound[stretch], bound[stretch + 1])
+            block = [np.require(array[part], None, "CW") for array in (table.values, table.qualities, table.time_ns)]
+            for point in engine.points_for(table.period_ns, table.tags):
+                traces.append(Trace(point.settings, block[2], point.replay(*block), *point.take_events()))
+        yield traces
+
+
+def replay(settings: SensorSettings, table: Table) -> Trace:
+    """One sensor over a whole table."""
+    return Trace.joined([trace for (trace,) in stretches([settings], [table])])
