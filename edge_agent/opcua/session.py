@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -11,6 +12,7 @@ from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import struct_from_binary
 
 from edge_agent.config.opcua import NodeAddress, OpcUaConnection
+from edge_agent.durations import to_ns
 from edge_agent.opcua.certificates import Certificates
 from edge_agent.opcua.failures import WIRE_ERRORS, LinkError
 from edge_agent.opcua.handshake import Handshake
@@ -60,6 +62,11 @@ class Session:
         if not isinstance(namespaces, list):
             raise LinkError(f"{self.url} does not give its list of namespaces. Check this user's right to read.")
         self.namespaces = [str(uri) for uri in namespaces]
+
+    async def clock_ns(self) -> int | None:
+        """The server's own time."""
+        (answer,) = await self.read([ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
+        return to_ns(now) if isinstance(now := answer.to_python(), datetime) else None
 
     def resolve(self, address: NodeAddress) -> ua.NodeId | None:
         """None while the server has no such namespace. asyncua would look the identifier up in namespace 0."""

@@ -1,0 +1,89 @@
+"""`edge-agent fetch`: a server's history as a table."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import typer
+
+from edge_agent.cli.server_options import Connection, Login, Server, Under, logs_in
+from edge_agent.durations import parse_duration_ns, to_ns
+from edge_agent.errors import InputError
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+@logs_in
+def command(
+    server: Server,
+    out: Annotated[Path, _option("FILE.csv", "The table to write, which train and replay read.")],
+    tags: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TAG]...", help="Names or node ids. Default: the config's tags, or all with history."),
+    ] = None,
+    start: Annotated[str, _option("TIME", "2026-03-14 08:00, or 30d before the end. Default: 7d.", "--from")] = "7d",
+    end: Annotated[str | None, _option("TIME", "A time, or 2h ago. Default: now.", "--to")] = None,
+    time_zone: Annotated[str | None, _option("ZONE", "Of --from and --to, such as Europe/Berlin. Default: UTC.")] = None,
+    period: Annotated[str | None, _option("DURATION", "Time between rows. Default: the history's spacing.")] = None,
+    hold: Annotated[str | None, _option("DURATION", "How long a sample holds. Default: while any tag is logged.")] = None,
+    under: Under = None,
+    connection: Connection = None,
+    *,
+    login: Login,
+) -> None:
+    """Read history from an OPC UA server into a table."""
+    import asyncio
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from edge_agent.commissioning.fetch import Request, fetch
+    from edge_agent.historian.write import refuse_overwriting
+
+    access = login.access(server, connection)
+    password = access.connection.password
+    refuse_overwriting(out, [Path(server), *([password.file] if password and password.file else [])])
+    if out.suffix.lower() in (".xlsx", ".parquet"):
+        raise InputError(f"--out {out}: the table is written as CSV. Name it {out.with_suffix('.csv')}.")
+    zone = _zone(time_zone)
+    request = Request(
+        tags or (),
+        under,
+        _moment("--from", start, zone),
+        _moment("--to", end, zone) if end else lambda now_ns: now_ns,
+        parse_duration_ns(period) if period else None,
+        parse_duration_ns(hold) if hold else None,
+    )
+    if request.period_ns and request.period_ns < 1_000_000:
+        raise InputError(f"--period {period} is too short. Give 1ms or more.")
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Fetching", total=1)
+        report = asyncio.run(fetch(access, request, out, lambda share: bar.update(task, completed=share)))
+    print(*report, sep="\n")
+
+
+def _zone(name: str | None) -> tzinfo:
+    try:
+        if name and name[0] in "+-":
+            return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
+        return ZoneInfo(name) if name else UTC
+    except (ValueError, OSError, ZoneInfoNotFoundError):
+        raise InputError(f'--time-zone: "{name}" is not a zone. Write one such as Europe/Berlin or +08:00.') from None
+
+
+def _moment(option: str, text: str, zone: tzinfo) -> Callable[[int], int]:
+    """An instant, given the one that a duration counts back from."""
+    with suppress(InputError):
+        before_ns = parse_duration_ns(text.removesuffix("ago"))
+        return lambda reference_ns: reference_ns - before_ns
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f'{option} {text}: write a time such as "2026-03-14 08:00", or a span such as 30d.') from None
+    return lambda _: to_ns(moment if moment.tzinfo else moment.replace(tzinfo=zone))

@@ -1,0 +1,76 @@
+"""The options that the commands which visit an OPC UA server share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from edge_agent.errors import InputError
+
+if TYPE_CHECKING:
+    from edge_agent.commissioning.access import Access
+
+Server = Annotated[
+    str, typer.Argument(metavar="URL|CONFIG", help="opc.tcp://host:4840, or a config that has the connection.")
+]
+Under = Annotated[
+    str | None,
+    typer.Option(metavar="FOLDER", help="Look only here: a folder's name, path or node id.", show_default=False),
+]
+Connection = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of a config's connections.", show_default=False)
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    settings: dict[str, Any]  # As in a connection's block of the config.
+    state_dir: Path | None
+
+    def access(self, server: str, connection: str | None) -> "Access":
+        from edge_agent.commissioning.access import Access
+
+        if not server.lower().endswith((".yaml", ".yml")) and (":" in server or not Path(server).is_file()):
+            return Access.by_address(server, self.settings, self.state_dir or Path("state"))
+        if self.settings or self.state_dir:
+            raise InputError(f"{server} says how to log in. Leave those options out, or give the server's address.")
+        return Access.by_config(Path(server), connection)
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def _login(
+    security: Annotated[str | None, _option("MODE", "sign-and-encrypt (the default), sign or none.")] = None,
+    policy: Annotated[str | None, _option("NAME", "A security policy. Default: the strongest on offer.")] = None,
+    username: Annotated[str | None, _option("NAME", "Default: anonymous.")] = None,
+    password_file: Annotated[Path | None, _option("FILE", "A file that holds only the password.")] = None,
+    password_env: Annotated[str | None, _option("VARIABLE", "An environment variable that holds it.")] = None,
+    state_dir: Annotated[Path | None, _option("FOLDER", "Where certificates are kept. Default: state.")] = None,
+) -> Login:
+    places = {key: place for key, place in (("file", password_file), ("env", password_env)) if place}
+    if len(places) != (username is not None):
+        raise InputError("--username goes with one of --password-file and --password-env.")
+    settings = {"security": security, "policy": policy, "username": username, "password": places}
+    return Login({key: value for key, value in settings.items() if value}, state_dir)
+
+
+def logs_in(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `--security`, `--username` and the rest, passed to it as its parameter `login: Login`."""
+    shared = inspect.signature(_login).parameters
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "login"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def with_login(**arguments: Any) -> None:
+        login = _login(**{name: arguments.pop(name) for name in shared})
+        command(**arguments, login=login)
+
+    with_login.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_login.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_login

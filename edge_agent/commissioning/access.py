@@ -1,0 +1,64 @@
+"""A command's visit to a server, which says all that stands in its way at once."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from edge_agent.config.opcua import OpcUaConnection, OpcUaTag
+from edge_agent.errors import InputError, did_you_mean
+from edge_agent.opcua.certificates import Certificates
+from edge_agent.opcua.failures import LinkError
+from edge_agent.opcua.handshake import Handshake, UntrustedServerError
+from edge_agent.opcua.session import Session, open_session
+
+_TIMEOUT_S = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    name: str
+    connection: OpcUaConnection
+    certificates: Certificates
+    tags: Mapping[str, OpcUaTag] = field(default_factory=dict)  # A config's, on this connection.
+
+    @classmethod
+    def by_address(cls, url: str, login: Mapping[str, object], state_dir: Path, agent: str = "edge-agent") -> "Access":
+        try:
+            connection = OpcUaConnection.model_validate({"url": url, **login})
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].removeprefix("Value error, ")
+            option = f"--{first['loc'][0]}: " if first["loc"] and first["loc"][0] != "url" else ""
+            raise InputError(f"{option}{cause[0].upper()}{cause[1:]}") from None
+        return cls("dcs", connection, Certificates(state_dir, agent))
+
+    @classmethod
+    def by_config(cls, path: Path, name: str | None) -> "Access":
+        from edge_agent.config.load import load_config  # It loads Numba, which an address alone does not need.
+
+        config = load_config(path)
+        servers = {key: one for key, one in config.connections.items() if isinstance(one, OpcUaConnection)}
+        if not servers:
+            raise InputError(f"{path} has no OPC UA connection. Give the server's address instead.")
+        if name is None and len(servers) > 1:
+            raise InputError(f"{path} has several OPC UA connections. Give --connection one of: {', '.join(servers)}.")
+        name = name or next(iter(servers))
+        if name not in servers:
+            raise InputError(f'{path} has no OPC UA connection "{name}". {did_you_mean(name, servers)}')
+        tags = {key: tag for key, tag in config.tags.items() if isinstance(tag, OpcUaTag) and tag.connection == name}
+        return cls(name, servers[name], Certificates(config.state_dir, config.name), tags)
+
+    @asynccontextmanager
+    async def visit(self, timeout_s: float = _TIMEOUT_S) -> AsyncIterator[Session]:
+        """Raises InputError, with a line for each thing to be done."""
+        try:
+            async with open_session(self.connection, self.certificates, timeout_s) as session:
+                yield session
+        except UntrustedServerError as untrusted:
+            refusal = await Handshake(self.connection, self.certificates, timeout_s).introduce()
+            raise InputError("\n".join(str(step) for step in (untrusted, refusal) if step)) from None
+        except LinkError as error:
+            raise InputError(str(error)) from None

@@ -1,0 +1,57 @@
+"""`browse`: a server's tags as config lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from edge_agent.commissioning.access import Access
+from edge_agent.commissioning.matching import plain, variables_under
+from edge_agent.commissioning.wording import amount, printable, tag_line
+from edge_agent.opcua.catalogue import Present, Variable, read_present
+
+
+async def search(access: Access, words: Sequence[str], under: str | None, limit: int) -> list[str]:
+    """Valid YAML, to paste under `tags:`."""
+    async with access.visit() as session:
+        variables = await variables_under(session, under)
+        found = [variable for variable in variables if all(_fits(variable, word) for word in words)]
+        shown = found[:limit]
+        present = await read_present(session, shown)
+    # A name does not depend on what was searched for.
+    uses = Counter(_snake(variable.path[-1:]) for variable in variables)
+    taken: Counter[str] = Counter()
+    lines = []
+    for variable in shown:
+        name = _snake(variable.path[-1:])
+        name = name if uses[name] == 1 else _snake(variable.path)
+        taken[name] += 1
+        lines.append(tag_line(name if taken[name] == 1 else f"{name}_{taken[name]}", access.name, variable.address))
+    width = min(max(map(len, lines), default=0), 100)
+    lines = [f"{line:{width}}  # {_about(*pair)}" for line, *pair in zip(lines, shown, present, strict=True)]
+    count = f"{len(found):,} of the server's {len(variables):,} tags" if words else f"{len(found):,} tags"
+    if len(found) > limit:
+        return [*lines, f"# {count}; the first {limit:,} are shown. Add a word to search for, or raise --limit."]
+    return [*lines, f"# {count}." + (" Try fewer or shorter words." if words and not found else "")]
+
+
+def _fits(variable: Variable, word: str) -> bool:
+    names = (variable.name, variable.identifier)
+    if "*" in word or "?" in word:
+        return any(fnmatchcase(name.casefold(), f"*{word.casefold().replace('[', '[[]')}*") for name in names)
+    return word == variable.address or any(plain(word) in plain(name) for name in names)
+
+
+def _snake(path: Sequence[str]) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", "_".join(path))
+    return re.sub(r"[\W_]+", "_", spaced).strip("_").lower() or "tag"
+
+
+def _about(variable: Variable, now: Present) -> str:
+    if isinstance(now.value, float):
+        value = amount(now.value, now.unit)
+    else:
+        value = f"{now.value!r:.40} {now.unit}".rstrip() if isinstance(now.value, int | str) else ""
+    path = variable.name if variable.name != variable.identifier else ""
+    parts = (value, now.type, now.status, "history" if now.has_history else "", path, now.description[:80])
+    return printable(", ".join(filter(None, parts)))
