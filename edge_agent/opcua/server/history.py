@@ -54,9 +54,7 @@ async def _read_raw(
     page = min(page, details.NumValuesPerNode or page)
     # Reading runs from the start, which is included, to the end, which is not. An end alone reads backwards from it.
     if start_ns is None:
-        if end_ns is None:
-            return _refusal(ua.StatusCodes.BadHistoryOperationInvalid)
-        start_ns, end_ns, backwards = end_ns, None, True
+        start_ns, end_ns, backwards = _END_OF_TIME_NS if end_ns is None else end_ns, None, True
     else:
         backwards = end_ns is not None and end_ns < start_ns
     if backwards:

@@ -1,6 +1,7 @@
 """The periods in which a tag was not to be trusted, which retraining must leave out."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from edge_agent.core.result import PROCESS, UNKNOWN, Drift, Health, Result
@@ -9,6 +10,7 @@ from edge_agent.core.tick import Tick
 MAINTENANCE = "maintenance"
 ALARM = "alarm"
 SUSPECT = "suspect"
+_WEIGHT = (SUSPECT, ALARM, MAINTENANCE)  # Of several reasons at once, the last is given.
 
 
 class Exclusion(NamedTuple):
@@ -40,6 +42,25 @@ class Exclusions:
                     touched[tag, why, first_ns] = period = Exclusion(tag, why, first_ns, result.time_ns)
                     self._lasting.setdefault(result.sensor, []).append(period)
         return list(touched.values())
+
+
+class Marks:
+    """Which of some tags are excluded, and why, at times that are asked in rising order."""
+
+    def __init__(self, exclusions: Iterable[Exclusion], tags: Collection[str]) -> None:
+        self._coming = sorted((found for found in exclusions if found.tag in tags), key=lambda found: -found.first_ns)
+        self._lasting: list[Exclusion] = []
+        self.tags = {found.tag for found in self._coming}
+        self.rows: Counter[str] = Counter()
+
+    def at(self, time_ns: int) -> dict[str, str]:
+        while self._coming and self._coming[-1].first_ns <= time_ns:
+            self._lasting.append(self._coming.pop())
+            self._lasting.sort(key=lambda found: _WEIGHT.index(found.why))
+        self._lasting = [found for found in self._lasting if found.last_ns >= time_ns]
+        marks = {found.tag: found.why for found in self._lasting}
+        self.rows.update(marks.keys())
+        return marks
 
 
 def _distrusted(result: Result, hard_sensor: str | None) -> list[tuple[str, str]]:

@@ -118,7 +118,8 @@ class Recorder:
             self.announce([*alarms, *newer])
         else:
             self._written_ticks += len(ticks)
-            if ticks and self._troubles.pop("recorder_failed", None):
+            if ticks and "recorder_failed" in self._troubles:
+                del self._troubles["recorder_failed"]
                 log.info("recorder_resumed", dropped_ticks=self._dropped_ticks)
             if self._writer.short_of_disk:
                 self._complain(

@@ -6,7 +6,7 @@ Each query is short, since an open one would keep the write-ahead log from being
 import json
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -48,10 +48,17 @@ class Reader:
         rows = self._connection.execute("SELECT id, period_ns, names FROM series WHERE kind = ?", (kind,))
         return {key: Series(kind, period_ns, tuple(json.loads(names))) for key, period_ns, names in rows}
 
-    def units(self) -> dict[str, str]:
-        """Of each tag that a sensor ever used, as last described."""
-        rows = self._connection.execute("SELECT units FROM sensors ORDER BY rowid")
-        return {tag: unit for (units,) in rows for tag, unit in json.loads(units).items() if unit}
+    def units(self, sensors: Collection[str] = ()) -> dict[str, str]:
+        """The inputs and hard sensors of these sensors, or of all, each with its unit or an empty text."""
+        units: dict[str, str] = {}
+        for name, described in self._connection.execute("SELECT name, units FROM sensors ORDER BY rowid"):
+            if not sensors or name in sensors:
+                units |= {tag: unit or units.get(tag, "") for tag, unit in json.loads(described).items()}
+        return units
+
+    def span_ns(self) -> tuple[int, int] | None:
+        first_ns, last_ns = self._connection.execute("SELECT min(first_ns), max(last_ns) FROM chunks").fetchone()
+        return None if first_ns is None else (first_ns, last_ns)
 
     def exclusions(self, start_ns: int, end_ns: int) -> list[Exclusion]:
         query = "SELECT tag, why, first_ns, last_ns FROM exclusions WHERE last_ns >= ? AND first_ns <= ?"

@@ -1,0 +1,131 @@
+import asyncio
+import time
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+
+import pytest
+from asyncua import ua
+from asyncua.server.address_space import AddressSpace, NodeManagementService
+from asyncua.server.internal_server import InternalServer
+
+from edge_agent.config.opcua_server import OpcUaServer
+from edge_agent.core.alarm import Event
+from edge_agent.durations import SECOND_NS
+from edge_agent.errors import InputError
+from edge_agent.opcua.certificates import Certificates
+from edge_agent.opcua.server.output import ServerOutput
+from tests.peers.loopback import free_port
+from tests.peers.node_opcua_client import NodeOpcUaClient
+from tests.recorder.ticks import sensor, tick
+
+PERIOD_S = 600  # So that no result lapses while a busy machine runs a test.
+
+
+class Served:
+    """A running server, with an alarm desk that does as it is told."""
+
+    def __init__(self, folder, settings, archive):
+        self.url = settings.listen
+        self.certificates = Certificates(folder, "unit3")
+        self.output = ServerOutput(settings, self.certificates, name="unit3", desk=self, archive=archive)
+        self.alarms = {}
+        self.task = None
+
+    async def start(self, names, alarms, period_s):
+        self.period_s = period_s
+        self.alarms = {(alarm.sensor, alarm.cause): alarm for alarm in alarms}
+        self.describe(*names)
+        await self.output.open()
+        self.task = asyncio.create_task(self.output.run())
+
+    async def stop(self):
+        if self.task:
+            self.task.cancel()
+            with suppress(asyncio.CancelledError):
+                await self.task
+            self.task = None
+            await self.output.close()
+
+    def describe(self, *names, **more):
+        self.output.describe([sensor(name, self.period_s, **more) for name in names], list(self.alarms.values()))
+
+    async def publish(self, *results):
+        self.output.offer(tick(0, results, period_s=self.period_s))
+        for _ in range(5):
+            await asyncio.sleep(0)
+
+    def announce(self, alarm):
+        self.alarms[alarm.sensor, alarm.cause] = alarm
+        self.output.announce([alarm])
+
+    def trust_rejected(self):
+        [certificate] = self.certificates.clients.rejected()
+        self.certificates.clients.trust(certificate)
+
+    async def acknowledge(self, sensor, cause, user, comment):
+        self.announce(self.alarms[sensor, cause].after(Event.ACKNOWLEDGED, time.time_ns(), user, comment))
+
+    async def shelve(self, sensor, cause, duration_ns, user, comment):
+        if duration_ns > 86_400 * SECOND_NS:
+            raise InputError("too long")
+        alarm = self.alarms[sensor, cause].after(Event.SHELVED, time.time_ns(), user)
+        self.announce(replace(alarm, shelved_until_ns=alarm.time_ns + duration_ns))
+
+    async def unshelve(self, sensor, cause, user):
+        alarm = self.alarms[sensor, cause].after(Event.UNSHELVED, time.time_ns(), user)
+        self.announce(replace(alarm, shelved_until_ns=None))
+
+
+@pytest.fixture(scope="session")
+def standard_nodes():
+    from asyncua.server.standard_address_space.standard_address_space import fill_address_space
+
+    space = AddressSpace()
+    fill_address_space(NodeManagementService(space))
+    return space
+
+
+@pytest.fixture
+async def serve(tmp_path, monkeypatch, standard_nodes):
+    """Starts servers, unsecured unless `security` is given. Each user's password is "<name>-secret"."""
+
+    async def share_standard_nodes(server, _):
+        """Building them takes most of a second. A server changes only their values and references."""
+        for key in standard_nodes.keys():  # noqa: SIM118
+            node = server.aspace[key] = copy(standard_nodes[key])
+            node.references, node._reference_index = list(node.references), None
+            if ua.AttributeIds.Value in node.attributes:
+                value = copy(node.attributes[ua.AttributeIds.Value])
+                node.attributes = node.attributes | {ua.AttributeIds.Value: value}
+
+    monkeypatch.setattr(InternalServer, "load_standard_address_space", share_standard_nodes)
+    servers = []
+
+    def logins(names):
+        for name in names:
+            monkeypatch.setenv(f"PASSWORD_{name}", f"{name}-secret")
+        return {name: {"password": {"env": f"PASSWORD_{name}"}} for name in names}
+
+    async def start(names=("mill",), alarms=(), archive=None, period_s=PERIOD_S, users=(), operators=(), **settings):
+        defaults = {"listen": f"opc.tcp://127.0.0.1:{free_port()}", "security": "none"}
+        written = defaults | settings | {"users": logins(users), "operators": logins(operators)}
+        servers.append(Served(tmp_path, OpcUaServer(**{k: v for k, v in written.items() if v is not None}), archive))
+        await servers[-1].start(names, alarms, period_s)
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        await server.stop()
+
+
+@pytest.fixture(scope="session")
+def node_process(tmp_path_factory):
+    with NodeOpcUaClient(tmp_path_factory.mktemp("client")) as client:
+        yield client
+
+
+@pytest.fixture
+async def node(node_process, serve):
+    yield node_process
+    await node_process.ask("disconnect")
