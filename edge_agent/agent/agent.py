@@ -43,7 +43,7 @@ class Agent:
     def __init__(
         self, path: Path, setup: Setup, notifier: Notifier, extra_outputs: Sequence[Output], tasks: asyncio.TaskGroup
     ) -> None:
-        self.path = path.absolute()
+        self.path = path
         self.started = False
         self.started_ns = time.time_ns()
         self.troubles = Troubles()
@@ -51,7 +51,9 @@ class Agent:
         self.latest: dict[str, Result] = {}
         self.sampler = Sampler([])
         self.engine = Engine(self.lineup.sensors)
-        self.keeper = Keeper(setup.config.state_dir, self.engine.snapshot, self.troubles, setup.config.checkpoint_every_ns)
+        self.keeper = Keeper(
+            setup.config.state_dir, self.engine.snapshot, self.troubles, setup.config.checkpoint_every_ns
+        )
         self.sources = Sources(self.sampler)
         self.outputs = Outputs(self.engine.alarms, self.troubles)
         self.pulse = Pulse(self.sampler, self.engine, notifier, self.troubles, self._deliver, self._preview)
@@ -62,7 +64,7 @@ class Agent:
         self._changes = ChangeLog()
         self._services = Services(self.desk, CurrentArchive(self.outputs), self.vitals, self.sources.opcua)
         self._extra = {
-            f"extra {index}": Blueprint(partial(lambda same: same, output), None, output)
+            f"extra {index}": Blueprint(partial(lambda same: same, output), None, f"extra {index}")
             for index, output in enumerate(extra_outputs)
         }
         self._counters = {"reloads_total": 0, "reloads_refused_total": 0}
@@ -100,7 +102,9 @@ class Agent:
                 for part in (*counters, self.sources.counters(), self.outputs.counters())
                 for name, count in part.items()
             },
-            warnings=list(dict.fromkeys([*self.troubles.messages(), *self.sources.warnings(), *self.outputs.warnings()])),
+            warnings=list(
+                dict.fromkeys([*self.troubles.messages(), *self.sources.warnings(), *self.outputs.warnings()])
+            ),
         )
 
     async def reload(self, user: str) -> dict[str, list[str]]:
@@ -159,7 +163,9 @@ class Agent:
     def _plan_reload(self) -> Plans:
         setup, running = load_setup(self.path, load_model), self.lineup.setup.config
         if (setup.config.name, setup.config.state_dir.resolve()) != (running.name, running.state_dir.resolve()):
-            raise InputError(f'{self.path}: "name" and "state_dir" change only with a restart. Restart, or set them back.')
+            raise InputError(
+                f'{self.path}: "name" and "state_dir" change only with a restart. Restart, or set them back.'
+            )
         lineup = choices.line_up(setup, self.lineup.choices)
         Engine(lineup.sensors)  # Whatever it would refuse, it refuses now.
         return self._prepare(lineup)

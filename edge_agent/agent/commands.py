@@ -25,6 +25,7 @@ class Commands:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._desk = agent.desk
+        self._config = str(agent.path.absolute())
 
     def handlers(self) -> dict[str, Handler]:
         methods: tuple[Callable[..., Awaitable[Answer]], ...] = (
@@ -46,7 +47,7 @@ class Commands:
         sensors = agent.lineup.sensors if sensor is None else [agent.engine.point(sensor).settings]
         return {
             "name": vitals.name,
-            "config": str(agent.path),
+            "config": self._config,
             "pid": os.getpid(),
             "started": format_time(agent.started_ns),
             "time": format_time(agent.pulse.moment().time_ns),
@@ -58,7 +59,12 @@ class Commands:
         }
 
     async def ack(
-        self, user: str, sensor: str | None = None, cause: str | None = None, everything: bool = False, comment: _Comment = None
+        self,
+        user: str,
+        sensor: str | None = None,
+        cause: str | None = None,
+        everything: bool = False,
+        comment: _Comment = None,
     ) -> Answer:
         if cause is None:
             changes = await self._desk.acknowledge_all(None if everything else self._named(sensor), user, comment)
@@ -68,7 +74,12 @@ class Commands:
         return self._alarm(sensor, _cause(cause))
 
     async def shelve(
-        self, user: str, duration_ns: _Nanoseconds, sensor: str | None = None, cause: str | None = None, comment: _Comment = None
+        self,
+        user: str,
+        duration_ns: _Nanoseconds,
+        sensor: str | None = None,
+        cause: str | None = None,
+        comment: _Comment = None,
     ) -> Answer:
         sensor = self._named(sensor)
         which = self._meant(sensor, cause, "standing", lambda alarm: alarm.state is not AlarmState.NORMAL)
@@ -82,14 +93,28 @@ class Commands:
         return self._alarm(sensor, which)
 
     async def begin_maintenance(
-        self, user: str, duration_ns: _Nanoseconds, sensor: str | None = None, as_found: _Number | None = None, comment: _Comment = None
+        self,
+        user: str,
+        duration_ns: _Nanoseconds,
+        sensor: str | None = None,
+        as_found: _Number | None = None,
+        comment: _Comment = None,
     ) -> Answer:
-        return await self._desk.begin_maintenance(self._named(sensor), duration_ns, user, as_found=as_found, comment=comment)
+        return await self._desk.begin_maintenance(
+            self._named(sensor), duration_ns, user, as_found=as_found, comment=comment
+        )
 
     async def end_maintenance(
-        self, user: str, sensor: str | None = None, as_found: _Number | None = None, as_left: _Number | None = None, comment: _Comment = None
+        self,
+        user: str,
+        sensor: str | None = None,
+        as_found: _Number | None = None,
+        as_left: _Number | None = None,
+        comment: _Comment = None,
     ) -> Answer:
-        return await self._desk.end_maintenance(self._named(sensor), user, as_found=as_found, as_left=as_left, comment=comment)
+        return await self._desk.end_maintenance(
+            self._named(sensor), user, as_found=as_found, as_left=as_left, comment=comment
+        )
 
     async def reference(
         self, user: str, sensor: str, sample: _Number, taken_ns: _Nanoseconds, comment: _Comment = None
@@ -118,11 +143,19 @@ class Commands:
 
         return handle
 
-    async def _choose(self, sensor: str, user: str, action: str, how: Callable[[choices.Lineup, str], choices.Lineup]) -> Answer:
+    async def _choose(
+        self, sensor: str, user: str, action: str, how: Callable[[choices.Lineup, str], choices.Lineup]
+    ) -> Answer:
         compared = self._shadow(sensor)
         before = await self._agent.choose_model(sensor, user, action, how)
         now = self._agent.lineup.choices[sensor]
-        return {"sensor": sensor, "from": before.in_service, "to": now.in_service, "configured": now.configured, "shadow": compared}
+        return {
+            "sensor": sensor,
+            "from": before.in_service,
+            "to": now.in_service,
+            "configured": now.configured,
+            "shadow": compared,
+        }
 
     def _named(self, sensor: str | None) -> str:
         names = self._agent.lineup.choices
@@ -137,7 +170,8 @@ class Commands:
             return _cause(cause)
         if len(causes) != 1:
             raise InputError(
-                f'"{sensor}" has {len(causes) or "no"} {kind} alarms. Name one after the sensor: {", ".join(causes or Cause)}.'
+                f'"{sensor}" has {len(causes) or "no"} {kind} alarms. '
+                f"Name one after the sensor: {', '.join(causes or Cause)}."
             )
         return causes[0]
 

@@ -41,7 +41,9 @@ def ask(config: Path, command: str, *, patience_s: float = 30, **arguments: Any)
             )
             continue
         except TimeoutError:
-            raise Unreachable(f"The agent did not answer in {patience_s:g} s. It may still act: see `status`.") from None
+            raise Unreachable(
+                f"The agent did not answer in {patience_s:g} s. It may still act: see `status`."
+            ) from None
         except (OSError, ValueError):
             raise Unreachable("The agent stopped before it answered. See its log, then `status`.") from None
         if "error" in reply:

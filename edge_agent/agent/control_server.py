@@ -82,6 +82,10 @@ class ControlServer:
         bound.bind(address)
         return bound
 
+    def _is_ours(self, config: str) -> bool:
+        """A link to the config may have been pointed elsewhere since the start."""
+        return config in (self._started_from, os.path.realpath(self._config))
+
     async def _point(self, signpost: socket.socket) -> None:
         while True:
             with await _accept(signpost) as caller, suppress(OSError):
@@ -111,7 +115,7 @@ class ControlServer:
     async def _answer(self, request: _Request, uid: int) -> dict[str, Any]:
         if request.format != FORMAT or request.command not in self._handlers:
             return {"error": "This command is of another version than the running agent. Restart the agent."}
-        if request.config not in (self._started_from, os.path.realpath(self._config)):
+        if not self._is_ours(request.config):
             return {"other_config": str(self._config)}
         user = await asyncio.to_thread(_user_name, uid)
         # Whoever is root or the agent's own user could edit the audit log anyway, so their word is taken.

@@ -47,7 +47,9 @@ class Desk:
     async def acknowledge_all(self, sensor: str | None, user: str, comment: str | None) -> list[Alarm]:
         """Of one sensor or of all. Shelved alarms are out of sight, so nobody has seen them to acknowledge."""
         now = self._moment()
-        waiting = [one for one in self.alarms_of(sensor) if not one.acknowledged and one.state is not AlarmState.SHELVED]
+        waiting = [
+            one for one in self.alarms_of(sensor) if not one.acknowledged and one.state is not AlarmState.SHELVED
+        ]
         changes = [
             change for one in waiting for change in self._engine.acknowledge(one.sensor, one.cause, now, user, comment)
         ]
@@ -61,7 +63,9 @@ class Desk:
     async def end_maintenance(self, sensor: str, user: str, **entered: Any) -> dict[str, Any]:
         return await self._noted(user, self._engine.end_maintenance(sensor), entered)
 
-    async def add_reference(self, sensor: str, sample: float, taken_ns: int, user: str, **entered: Any) -> dict[str, Any]:
+    async def add_reference(
+        self, sensor: str, sample: float, taken_ns: int, user: str, **entered: Any
+    ) -> dict[str, Any]:
         self._engine.point(sensor)
         try:
             notice = self._engine.add_reference(sensor, sample, taken_ns, self._moment())

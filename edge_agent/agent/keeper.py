@@ -35,7 +35,9 @@ def take_up(path: Path, restore: Callable[[Any], None], troubles: Troubles, loss
         with suppress(OSError):
             kept = f" It is kept as {set_aside(path).name}."
         cause = error.strerror if isinstance(error, OSError) else error
-        troubles.report("state_damaged", f"{path} could not be used: {cause}.{kept} {loss}", about=path.name, lasts_s=86_400)
+        troubles.report(
+            "state_damaged", f"{path} could not be used: {cause}.{kept} {loss}", about=path.name, lasts_s=86_400
+        )
 
 
 class Keeper:

@@ -75,14 +75,15 @@ class Outputs:
         new = [slot for slot in plan.values() if slot not in self._open]
         leaving = [slot for slot in self.plan.values() if plan.get(slot.name) is not slot]
         taken = {slot.blueprint.holds for slot in leaving}
+        last = [slot for slot in new if slot.blueprint.holds is None]
+        following = [slot for slot in new if slot.blueprint.holds in taken and slot not in last] + last
         try:
             for slot in new:
-                if slot.blueprint.holds not in taken:
+                if slot not in following:
                     await self._open_one(slot, sensors)
             await self._close(leaving)
-            for slot in new:
-                if slot.blueprint.holds in taken:
-                    await self._open_one(slot, sensors)
+            for slot in following:
+                await self._open_one(slot, sensors)
         except InputError:
             await self._close(new)
             await self._bring_back(tasks)

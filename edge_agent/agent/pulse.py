@@ -55,7 +55,9 @@ class Pulse:
         at = now()
         self._ticker.set_periods(self._engine.periods_ns, at)
         unseen = self._unseen.keys() | {sensor.name for sensor in new}
-        self._unseen = {one.name: one for one in sensors if one.name in unseen and one.model.period_ns >= LONG_PERIOD_NS}
+        self._unseen = {
+            one.name: one for one in sensors if one.name in unseen and one.model.period_ns >= LONG_PERIOD_NS
+        }
         self._preview_by_ns = at.monotonic_ns + _PREVIEW_WITHIN_NS
         self._woken.set()
 

@@ -44,7 +44,7 @@ async def run_agent(
         gc.disable()
         held.callback(gc.enable)
         held.callback(gc.unfreeze)
-        setup = await asyncio.to_thread(load_setup, config.absolute(), load_model)
+        setup = await asyncio.to_thread(load_setup, config, load_model)
         held.enter_context(owning(setup.config.state_dir, setup.config.name))
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -60,7 +60,9 @@ async def run_agent(
                     tasks.create_task(watch(agent, notifier))
                     tasks.create_task(_reload_when_asked(agent, reload_asked or asyncio.Event()))
                     notifier.ready()
-                    log.info("agent_started", name=setup.config.name, sensors=len(setup.sensors), config=str(agent.path))
+                    log.info(
+                        "agent_started", name=setup.config.name, sensors=len(setup.sensors), config=str(agent.path)
+                    )
                     await _until_cancelled(agent, notifier)
         except asyncio.CancelledError:
             stopping = True

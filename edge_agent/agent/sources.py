@@ -48,7 +48,9 @@ def make_source(config: Config, name: str, period_ns: int, *, role: str = "in") 
         from edge_agent.opcua.certificates import Certificates
         from edge_agent.opcua.source import OpcUaSource
 
-        return OpcUaSource(name, connection, _tags(config, name), Certificates(config.state_dir, config.name), period_ns)
+        return OpcUaSource(
+            name, connection, _tags(config, name), Certificates(config.state_dir, config.name), period_ns
+        )
     from edge_agent.mqtt.source import MqttSource
 
     return MqttSource(name, connection, _tags(config, name), agent=config.name, role=role)
@@ -99,7 +101,9 @@ class Sources:
                 self._sampler.link(LinkStatus.down(name, "connecting with the new settings"))
         for name, link in plan.items():
             if link.task is None:
-                link.task = tasks.create_task(self._run(name, link, self._leaving.pop(name, None)), name=f"source {name}")
+                link.task = tasks.create_task(
+                    self._run(name, link, self._leaving.pop(name, None)), name=f"source {name}"
+                )
             elif link.is_opcua:
                 link.source.retag(_tags(config, name), period_ns)
             else:

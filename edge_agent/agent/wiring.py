@@ -32,7 +32,9 @@ class Services:
 class Blueprint:
     make: Callable[[], Output]
     recipe: object  # A reload leaves the output alone while this is equal.
-    holds: Hashable  # A port or a file, which its forerunner must let go before it can open.
+    # A port or a file, which its forerunner must let go before it can open. One that holds None cannot fail to
+    # open and goes last, so a refused reload never has to close it: that would write to the plant.
+    holds: Hashable
     stores: bool = False  # It wants every tick, also those that passed while it was being replaced.
     connection: str | None = None
 
@@ -46,7 +48,7 @@ def blueprints(config: Config, services: Services) -> dict[str, Blueprint]:
             make = partial(_to_broker, section, broker, config)
             found[name] = Blueprint(make, recipe_of(section, broker), name, stores=True, connection=section.connection)
     if publish.write_back:
-        found["write_back"] = Blueprint(partial(_write_back, config, services), publish.write_back, "write_back")
+        found["write_back"] = Blueprint(partial(_write_back, config, services), publish.write_back, None)
     if server := publish.opcua_server:
         recipe = recipe_of(server, config.recorder.enabled)
         found["opcua_server"] = Blueprint(partial(_opcua_server, server, config, services), recipe, server.port)

@@ -26,6 +26,7 @@ COMMANDS = (
     "status",
     "ack",
     "shelve",
+    "unshelve",
     "calibrate",
     "reference",
     "reload",

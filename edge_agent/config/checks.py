@@ -69,7 +69,7 @@ class Checks:
         if sensor.reference and sensor.hard_sensor and self._same(sensor.reference.tag, sensor.hard_sensor):
             yield (
                 (*here, "reference"),
-                "this is the hard sensor. An estimate corrected by it would follow its drift. Name a lab or manual tag.",
+                "this is the hard sensor. The estimate would follow its drift. Name a lab or manual tag.",
             )
         if sensor.shadow:
             yield from _comparable(sensor.model, sensor.shadow, (*here, "shadow"))

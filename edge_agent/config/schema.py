@@ -89,7 +89,7 @@ class Publish(Section):
     opcua_server: OpcUaServer | None = None
     mqtt: MqttPublish | None = None
     sparkplug: SparkplugPublish | None = None
-    write_back: dict[str, WriteBack] = {}
+    write_back: dict[str, WriteBack] = Field(default_factory=dict)
     """By sensor: the nodes on the plant's own server that it is written to."""
 
 
@@ -102,9 +102,11 @@ class Config(Section):
     """The folder that this agent alone writes to: state, certificates, stored results and the audit log."""
     checkpoint_every_ns: DurationNs = Field(10 * SECOND_NS, alias="checkpoint_every")
     """How often the sensors' state is saved. Alarm changes and operators' actions are saved at once."""
-    connections: dict[_Name, Annotated[Connection, PlainValidator(_connection, json_schema_input_type=Connection)]] = {}
+    connections: dict[_Name, Annotated[Connection, PlainValidator(_connection, json_schema_input_type=Connection)]] = (
+        Field(default_factory=dict)
+    )
     """The plant's servers and brokers, by a name of your choice."""
-    tags: dict[_TagName, Annotated[Tag, PlainValidator(_tag, json_schema_input_type=Tag)]] = {}
+    tags: dict[_TagName, Annotated[Tag, PlainValidator(_tag, json_schema_input_type=Tag)]] = Field(default_factory=dict)
     """Where each tag is read. A model's input reads the tag of the same name."""
     sensors: dict[_Name, Sensor]
     """The soft sensors, by name."""

@@ -1,6 +1,5 @@
 """A soft sensor's block of the config."""
 
-import math
 import re
 from typing import Annotated, Any, Self
 
@@ -8,28 +7,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, mod
 
 from edge_agent.config.fields import ConfigPath, DurationNs, Section
 from edge_agent.core.settings import Tolerance
-
-
-def _with_decimal_point(written: Any) -> Any:
-    if not isinstance(written, str):
-        return written
-    if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", written):
-        raise ValueError(
-            f'"{written}" can be read in two ways. Write {written.replace(",", "")} or {written.replace(",", ".")}.'
-        )
-    return written.replace(",", ".") if re.fullmatch(r"[+-]?[0-9]+,[0-9]+", written) else written
-
-
-def parse_number(text: str) -> float:
-    """A finite number, with a decimal point or a decimal comma. Raises ValueError."""
-    with_point = _with_decimal_point(text.strip())
-    try:
-        number = float(with_point)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise ValueError(f'"{text}" is not a number. Write it without a unit, such as 12.5.')
-    return number
+from edge_agent.numbers import parse_number
 
 
 def parse_tolerance(written: Any) -> Tolerance:
@@ -47,7 +25,7 @@ def _none_for(*words: str) -> BeforeValidator:
     return BeforeValidator(lambda written: None if str(written).lower() in words else written)
 
 
-_Number = Annotated[float, BeforeValidator(_with_decimal_point)]
+_Number = Annotated[float, BeforeValidator(lambda written: parse_number(str(written)))]
 _Tolerance = Annotated[
     Tolerance, PlainValidator(parse_tolerance), WithJsonSchema({"type": ["string", "number"], "examples": ["3%", 1.5]})
 ]
@@ -93,7 +71,7 @@ class Reference(Section):
 class Sensor(Section):
     model: ConfigPath
     """The file that `edge-agent train` wrote."""
-    inputs: dict[str, str] = {}
+    inputs: dict[str, str] = Field(default_factory=dict)
     """From a model's input to its tag, for the inputs whose tag has another name."""
     hard_sensor: str | None = None
     """The tag of the instrument to watch for drift."""

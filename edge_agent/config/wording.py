@@ -106,7 +106,9 @@ def _section_at(document: Document, place: Place) -> type[Section] | None:
 
 
 def _annotation(section: type[Section], key: str | int) -> Any:
-    return next((field.annotation for name, field in section.model_fields.items() if key == (field.alias or name)), None)
+    return next(
+        (field.annotation for name, field in section.model_fields.items() if key == (field.alias or name)), None
+    )
 
 
 def _is_collection(annotation: Any) -> bool:

@@ -1,0 +1,184 @@
+"""The agent's status in words, for someone who has just been woken: the verdict, then what to act on, then figures."""
+
+import shlex
+import shutil
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import typer
+
+Fields = Mapping[str, Any]
+
+MOST_ROWS = 20
+
+_STATES = {
+    "active": "ACTIVE, not acknowledged",
+    "acknowledged": "active, acknowledged",
+    "returned": "back to normal, not acknowledged",
+    "suppressed": "suppressed while stopped or under maintenance",
+    "shelved": "shelved",
+    "normal": "normal",
+}
+
+
+def render(status: Fields, config: Path, *, everything: bool = False) -> str:
+    most = None if everything else MOST_ROWS
+    alarms = [alarm for sensor in status["sensors"] for alarm in sensor["alarms"]]
+    alarms.sort(key=lambda alarm: (list(_STATES).index(alarm["state"]), -alarm["severity"]))
+    troubles = [f'The connection "{name}" is down: {fault}' for name, fault in status["links"].items() if fault]
+    troubles += status["warnings"] if status["ticking"] else ["Ticks are overdue.", *status["warnings"]]
+    parts = [
+        [_verdict(status, alarms, troubles)],
+        list(_alarms(alarms, most, shlex.quote(str(config)))),
+        ["Troubles", *(_wrapped(trouble, "  - ") for trouble in troubles)] if troubles else [],
+        list(_sensors(status["sensors"], most)),
+        list(_footer(status, everything)),
+    ]
+    return "\n\n".join("\n".join(part) for part in parts if part)
+
+
+def alarm_heading(alarm: Fields) -> str:
+    state = _STATES[alarm["state"]]
+    if alarm["shelved_until"]:
+        state += f" until {local_time(alarm['shelved_until'])}"
+    return f"{alarm['sensor']} {alarm['cause']}: {state}"
+
+
+def comparison(shadow: Fields) -> str:
+    if not shadow["ticks"]:
+        return "no tick yet"
+    good, in_service_good = (f"{shadow[key] / shadow['ticks']:.0%}" for key in ("good_ticks", "in_service_good_ticks"))
+    errors = "no error to compare (that needs a trusted hard sensor, and both estimates good)"
+    if shadow["compared_ticks"]:
+        errors = (
+            f"RMSE {shadow['rmse']:.3g} against {shadow['in_service_rmse']:.3g} over {shadow['compared_ticks']:,} ticks"
+        )
+    return f"{errors}, and {good} good ticks against {in_service_good}"
+
+
+def figure(number: float | None) -> str:
+    return "-" if number is None else f"{number:.0f}" if 1e5 <= abs(number) < 1e12 else f"{number:.5g}"
+
+
+def local_time(utc: str) -> str:
+    moment = datetime.fromisoformat(utc).astimezone()
+    return moment.strftime("%H:%M:%S %Z" if moment.date() == datetime.now().date() else "%Y-%m-%d %H:%M %Z")
+
+
+def _verdict(status: Fields, alarms: Sequence[Fields], troubles: Sequence[str]) -> str:
+    qualities = [_quality(sensor) for sensor in status["sensors"]]
+    states = [alarm["state"] for alarm in alarms]
+    counts = (
+        (states.count("active") + states.count("acknowledged"), "active alarm{s}"),
+        (states.count("returned"), "past alarm{s} to acknowledge"),
+        (states.count("shelved"), "shelved alarm{s}"),
+        (qualities.count("bad") + qualities.count("-"), "sensor{s} with no estimate"),
+        (qualities.count("uncertain"), "uncertain sensor{s}"),
+        (sum(bool(sensor["maintenance_until"]) for sensor in status["sensors"]), "under maintenance"),
+        (len(troubles), "trouble{s}"),
+    )
+    found = [f"{count:,} {what.format(s='' if count == 1 else 's')}" for count, what in counts if count]
+    return typer.style(f"{status['name']}: {', '.join(found) or 'all is well'}.", bold=True)
+
+
+def _alarms(alarms: Sequence[Fields], most: int | None, config: str) -> Iterator[str]:
+    if alarms:
+        yield "Alarms"
+    for alarm in alarms[:most]:
+        raised = f" (raised {local_time(alarm['raised'])})" if alarm["raised"] and alarm["active"] else ""
+        yield typer.style(f"  {alarm_heading(alarm)}{raised}", fg="red" if alarm["state"] == "active" else None)
+        if alarm["message"] and (alarm["active"] or not alarm["acknowledged"]):
+            yield _wrapped(alarm["message"], "    ")
+        if alarm["user"]:
+            comment = f": {alarm['comment']}" if alarm["comment"] else ""
+            yield _wrapped(f"{alarm['event'].capitalize()} by {alarm['user']}{comment}", "    ")
+        if alarm["state"] in ("active", "returned"):
+            yield f"    To acknowledge: edge-agent ack {config} {alarm['sensor']} {alarm['cause']}"
+    if most and len(alarms) > most:
+        yield f"  And {len(alarms) - most:,} more; --all lists them."
+
+
+def _sensors(sensors: Sequence[Fields], most: int | None) -> Iterator[str]:
+    listed = [(sensor, list(_notes(sensor))) for sensor in sensors]
+    if most and len(listed) > most:
+        listed.sort(key=lambda one: (_quality(one[0]) == "good", not one[0]["alarms"], not one[1]))
+    heading = ("Sensor", "Quality", "Estimate", "95% interval", "Hard", "Drift", "Suspect")
+    rows = [heading, *(_row(sensor) for sensor, _ in listed[:most])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row, notes in zip(rows, [[], *(notes for _, notes in listed)], strict=False):
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        yield from (_wrapped(note, "    ") for note in notes)
+    if most and len(listed) > most:
+        yield f"And {len(listed) - most:,} more, none worse than these; --all lists them."
+
+
+def _quality(sensor: Fields) -> str:
+    return str(sensor["result"]["quality"]) if sensor["result"] else "-"
+
+
+def _row(sensor: Fields) -> tuple[str, ...]:
+    if not (result := sensor["result"]):
+        return sensor["name"], *"------"
+    estimated = result["value"] is not None
+    cells = (
+        sensor["name"],
+        result["quality"] if estimated else "BAD",
+        f"{figure(result['value'])} {sensor['unit'] or ''}".strip() if estimated else "-",
+        "-" if result["low"] is None else f"{figure(result['low'])} to {figure(result['high'])}",
+        figure(result["hard"]),
+        "-" if not sensor["hard_sensor"] else "ALARM" if result["drift"] == "alarm" else result["drift"],
+        result["suspect"] or "-",
+    )
+    return tuple(map(_printable, cells))
+
+
+def _notes(sensor: Fields) -> Iterator[str]:
+    if not sensor["result"]:
+        yield "Waiting for its first tick."
+    elif sensor["result"]["reason"]:
+        yield f"Why: {sensor['result']['reason']}"
+    if sensor["maintenance_until"]:
+        yield f"Under maintenance until {local_time(sensor['maintenance_until'])}."
+    if sensor["bias"]:
+        yield f"Corrected by {sensor['bias']:+.3g} from reference samples."
+    if sensor["model"] != sensor["configured_model"]:
+        yield f"Model {sensor['model']} was chosen by an operator. The config has {sensor['configured_model']}."
+    if shadow := sensor["shadow"]:
+        yield f"Shadow {shadow['model']} has {comparison(shadow)}."
+
+
+def _footer(status: Fields, everything: bool) -> Iterator[str]:
+    counters = status["counters"]
+    yield (
+        f"As of {local_time(status['time'])}. Running since {local_time(status['started'])} as process {status['pid']}:"
+        f" {counters['ticks_total']:,} ticks, {counters['ticks_missed_total']:,} missed."
+    )
+    waiting = sum(counters.get(f"{output}_backlog", 0) for output in ("mqtt", "sparkplug"))
+    if waiting > 2 * len(status["sensors"]):  # More than is on its way at any moment.
+        yield f"{waiting:,} messages are stored until the broker has them."
+    if everything:
+        yield from (f"  {name} {figure(count)}" for name, count in sorted(counters.items()))
+
+
+def _wrapped(text: str, lead: str) -> str:
+    width = max(40, min(shutil.get_terminal_size().columns, 110))
+    indent = " " * len(lead)
+    return "\n".join(
+        textwrap.fill(
+            _printable(line),
+            width,
+            initial_indent=indent if number else lead,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for number, line in enumerate(text.split("\n"))
+    )
+
+
+def _printable(text: str) -> str:
+    """A tag's name or a server's words must not steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,0 +1,22 @@
+from typing import Annotated
+
+import typer
+
+from edge_agent.cli.operating import CauseArgument, CommentOption, ConfigArgument, SensorArgument, show_alarms, tell
+from edge_agent.errors import InputError
+
+
+def command(
+    config: ConfigArgument,
+    sensor: SensorArgument = None,
+    cause: CauseArgument = None,
+    everything: Annotated[bool, typer.Option("--all", help="The alarms of every sensor.")] = False,
+    comment: CommentOption = None,
+) -> None:
+    """Acknowledge a sensor's alarms, or the one that is named."""
+    if everything and sensor:
+        raise InputError("--all means every sensor. Leave out either it or the sensor.")
+    alarms = tell(config, "ack", sensor=sensor, cause=cause, everything=everything, comment=comment)["alarms"]
+    show_alarms(alarms)
+    if not alarms:
+        typer.echo("No alarm is waiting to be acknowledged.")
