@@ -103,6 +103,7 @@ class MqttSource:
             while True:
                 if self._sparkplug and self._connection.request_rebirth:
                     await session.send(self._sparkplug.rebirth_requests(subscribed, monotonic_ns()))
+                    self._take(self._sparkplug.unanswered(monotonic_ns()))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(0.5):
                         await self._changed.wait()

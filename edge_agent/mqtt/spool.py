@@ -48,7 +48,7 @@ class Spool:
         self._queues = {lane: _Queue() for lane in Lane}
         self._delivered: list[tuple[Lane, int]] = []
         self._lost = 0
-        self._dropped_before_backlog = 0
+        self._trimmed_before_backlog = 0
         self._bug: BaseException | None = None
         self._said: list[str] = []
 
@@ -58,7 +58,7 @@ class Spool:
 
     @property
     def dropped(self) -> int:
-        return self._outbox.dropped + self._lost
+        return self._outbox.trimmed + self._outbox.ruined + self._lost
 
     @property
     def storing(self) -> bool:
@@ -68,12 +68,13 @@ class Spool:
         warnings = [text for text in (self._outbox.fault, self._outbox.loss) if text]
         if self.unstored >= MOST_UNSTORED // 2:
             warnings.append(f"{self._outbox.path}: the disk does not keep up, so results are late or lost.")
-        if self._outbox.dropped > self._dropped_before_backlog and not self._outbox.loss:
+        if self._outbox.trimmed > self._trimmed_before_backlog:
             warnings.append(f"{self._outbox.path} is at `max_backlog`, so the oldest results are dropped.")
         return warnings
 
     async def open(self) -> None:
-        await asyncio.wrap_future(self._disk.submit(self._outbox.open))
+        if skipped := await asyncio.wrap_future(self._disk.submit(self._outbox.open)):
+            log.warning("outbox_seq_skipped", path=str(self._outbox.path), numbers=skipped)
         for lane, queue in self._queues.items():
             if await asyncio.wrap_future(self._disk.submit(self._outbox.read, lane, 0, self._outbox.last_id, 1)) != []:
                 queue.late_id = self._outbox.last_id
@@ -90,7 +91,7 @@ class Spool:
                 synced_id = self._outbox.last_id
                 await asyncio.to_thread(self._outbox.sync)
             if not self.has_backlog(Lane.RESULTS):
-                self._dropped_before_backlog = self._outbox.dropped
+                self._trimmed_before_backlog = self._outbox.trimmed
             self._log_changes()
 
     async def close(self) -> None:

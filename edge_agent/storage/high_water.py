@@ -19,6 +19,7 @@ _CLOSED = "closed"
 class HighWater:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.power_cut = False  # The machine went down under the last run.
         self._boot = _boot_id()
 
     def beyond(self, stored: int | None) -> int:
@@ -27,7 +28,8 @@ class HighWater:
             record, _, check = self.path.read_bytes().rstrip().rpartition(b" ")
             version, mark, boot = record.decode().split()
             if version == _VERSION and int(check) == zlib.crc32(record):
-                return max(int(mark) - (stored or 0), 0) + (0 if boot in (_CLOSED, self._boot) else POWER_CUT_MARGIN)
+                self.power_cut = boot not in (_CLOSED, self._boot)
+                return max(int(mark) - (stored or 0), 0) + (POWER_CUT_MARGIN if self.power_cut else 0)
         except FileNotFoundError:
             if stored == 0:
                 return 0

@@ -21,7 +21,7 @@ from edge_agent.storage.high_water import HighWater
 FORMAT_VERSION = 1
 
 _PAGE_BYTES = 4096
-_LOG_PAGES = 4000
+_LOG_PAGES = (250, 4000)  # At least and at most. Each checkpoint makes one tick wait for the disk.
 _SPARE_PAGES = 1000
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 _SCHEMA = f"""
@@ -58,7 +58,8 @@ class Outbox:
         self.path = path
         self.last_id = 0  # Rises at least as fast as any `seq`.
         self.waiting = 0
-        self.dropped = 0
+        self.trimmed = 0  # Messages that the size cap took.
+        self.ruined = 0  # Messages that damage took.
         self.fault: str | None = None  # Why nothing can be stored at present.
         self.loss: str | None = None  # What was found damaged.
         self._max_pages = max_bytes // _PAGE_BYTES
@@ -69,7 +70,8 @@ class Outbox:
         self._unsaved: dict[str, int] = {}
         self._delivered: set[tuple[Lane, int]] = set()
 
-    def open(self) -> None:
+    def open(self) -> int:
+        """Returns how many numbers `seq` skips, because they may have been sent and not stored."""
         try:
             db = self._connect()
             self.last_id, self._skipped, _ = _state(db)
@@ -80,12 +82,13 @@ class Outbox:
             self.last_id = self._skipped = 0
             self._give_up(error)
         unsure = self._high_water.beyond(None if self.fault or self.loss else self.last_id)
-        if unsure and not (self.last_id or self.fault or self.loss):
-            self.loss = f"{self.path} was missing or empty. Any results that waited in it are lost."
+        if unsure and not (self._high_water.power_cut or self.fault or self.loss):
+            self.loss = f"{self.path} was damaged or incomplete at the start. Results that waited in it may be lost."
         self.last_id += unsure
         self._skipped += unsure
         self._commit()
         self.sync()
+        return unsure
 
     def append(self, lane: Lane, entries: Sequence[Entry], delivered: Iterable[tuple[Lane, int]] = ()) -> Batch:
         """Give each entry its `seq` and store them. `delivered` rows are removed in the same transaction."""
@@ -144,7 +147,7 @@ class Outbox:
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         db = sqlite3.connect(self.path, timeout=0, isolation_level=None)
-        log_pages = min(_LOG_PAGES, self._max_pages // 4)
+        log_pages = min(max(self._max_pages // 4, _LOG_PAGES[0]), _LOG_PAGES[1])
         try:
             db.executescript(f"""
                 PRAGMA locking_mode = EXCLUSIVE;
@@ -201,7 +204,7 @@ class Outbox:
             # After the commit, or a kill between the two would leave a gap.
             self._high_water.write(self.last_id)
         self.waiting, self.fault = waiting - dropped, None
-        self.dropped += dropped
+        self.trimmed += dropped
         self._unsaved.clear()
         self._delivered.clear()
         return True
@@ -229,7 +232,7 @@ class Outbox:
         except (zlib.error, TypeError):
             self.loss = f"{self.path} had damaged rows, whose results are lost. Check the disk."
             assert self._db
-            self.dropped += self._db.execute(f"SELECT messages FROM {lane} WHERE id = ?", (row_id,)).fetchone()[0]
+            self.ruined += self._db.execute(f"SELECT messages FROM {lane} WHERE id = ?", (row_id,)).fetchone()[0]
             self._delivered.add((lane, row_id))
             return None
         return Batch(row_id, [(sensor.decode(), message) for sensor, _, message in lines])
@@ -242,7 +245,7 @@ class Outbox:
                 self.path.replace(aside)
                 Path(f"{self.path}-wal").unlink(missing_ok=True)
             self.loss = f"{self.path} was damaged and is set aside as {aside.name}. Results that waited in it are lost."
-            self.dropped += self.waiting
+            self.ruined += self.waiting
             self.waiting = 0
             return
         self.fault = (

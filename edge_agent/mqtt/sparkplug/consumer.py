@@ -35,6 +35,7 @@ MOST_METRICS = 100_000  # In one payload.
 _REBIRTH_EVERY_NS = 5 * SECOND_NS
 _SIGNED_BITS: dict[int, int] = {DataType.INT8: 8, DataType.INT16: 16, DataType.INT32: 32, DataType.INT64: 64}
 _NUMERIC = frozenset(DataType) - {DataType.DATE_TIME}
+_OFFLINE = "is on a Sparkplug node that is offline"
 _KINDS = ("NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH")
 
 
@@ -59,9 +60,10 @@ class _Node:
     bd_seq: Any = None
     wants_birth: bool = True
     asked_ns: int | None = None
+    doubted_ns: int | None = None  # Since a death that does not match its birth, until it speaks again.
 
     def fail(self, reason: str, received_ns: int) -> list[Reading]:
-        self.next_seq, self.wants_birth = None, True
+        self.next_seq, self.wants_birth, self.doubted_ns = None, True, None
         return [reading for device in self.devices.values() for reading in device.fail(reason, received_ns)]
 
 
@@ -122,6 +124,15 @@ class Consumer:
                 requests.append(Message(node.command_topic, command.SerializeToString(), qos=0))
         return requests
 
+    def unanswered(self, now_ns: int) -> list[Reading]:
+        """Give up the nodes that were in doubt and have not answered a request for their birth."""
+        return [
+            reading
+            for node in self._nodes.values()
+            if node.doubted_ns is not None and now_ns - node.doubted_ns > _REBIRTH_EVERY_NS
+            for reading in node.fail(_OFFLINE, now_ns)
+        ]
+
     def hear(self, topic: str, encoded: bytes, received_ns: int) -> list[Reading]:
         """For a topic that `subscription_of` knows."""
         _, group, kind, node_id, device_id = [*topic.split("/"), ""][:5]
@@ -145,7 +156,7 @@ class Consumer:
             return []
         elif not payload.HasField("seq") or payload.seq != node.next_seq:
             return node.fail("may have changed in a Sparkplug message that was missed", received_ns)
-        node.next_seq = (payload.seq + 1) % SEQ_MODULUS
+        node.next_seq, node.doubted_ns = (payload.seq + 1) % SEQ_MODULUS, None
 
         if device := node.devices.get(device_id):
             if kind == "DDEATH":
@@ -166,10 +177,11 @@ def _subscription(group: str, node_id: str) -> str:
 
 def _node_death(node: _Node, payload: Any, received_ns: int) -> list[Reading]:
     bd_seq = named(payload, BD_SEQ)
-    # A broker may send the will of an earlier connection after the birth of the next.
-    if None not in (bd_seq, node.bd_seq) and bd_seq != node.bd_seq:
-        return []
-    return node.fail("is on a Sparkplug node that is offline", received_ns)
+    if node.next_seq is None or None in (bd_seq, node.bd_seq) or bd_seq == node.bd_seq:
+        return node.fail(_OFFLINE, received_ns)
+    # The will of an earlier connection, which is to be ignored. But some nodes miscount, so we ask if it lives.
+    node.wants_birth, node.asked_ns, node.doubted_ns = True, None, node.doubted_ns or received_ns
+    return []
 
 
 def _node_birth(node: _Node, payload: Any, received_ns: int) -> list[Reading]:

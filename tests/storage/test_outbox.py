@@ -1,0 +1,155 @@
+import json
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from edge_agent.errors import InputError
+from edge_agent.storage import high_water
+from edge_agent.storage.outbox import Lane, Outbox
+
+
+def opened(folder, max_bytes=10**9):
+    outbox = Outbox(folder / "outbox.sqlite", max_bytes)
+    outbox.open()
+    return outbox
+
+
+def numbers(batches):
+    return [json.loads(message)["seq"] for batch in batches for _, message in batch.entries]
+
+
+def add(outbox, count=1, sensors=("air",), lane=Lane.RESULTS, padding=8):
+    return [
+        outbox.append(lane, [(name, b'{"x":"%b"}' % os.urandom(padding).hex().encode()) for name in sensors])
+        for _ in range(count)
+    ]
+
+
+def backlog(outbox):
+    return outbox.read(Lane.RESULTS, 0, outbox.last_id, 10**9)
+
+
+@pytest.fixture
+def killed(tmp_path):
+    """The files as a kill leaves them, after 200 results."""
+    with closing(opened(tmp_path / "running")) as outbox:
+        add(outbox, 200)
+        return shutil.copytree(tmp_path / "running", tmp_path / "killed")
+
+
+def test_each_sensor_and_its_alarms_count_by_themselves_across_restarts(tmp_path):
+    with closing(opened(tmp_path)) as outbox:
+        batches = add(outbox, 2, ("air", "dp")) + add(outbox, 1, ("air", "air"), Lane.ALARMS) + add(outbox)
+        assert numbers(batches) == [1, 1, 2, 2, 1, 2, 3]
+        outbox.remove([(Lane.RESULTS, batches[0].id), (Lane.RESULTS, batches[3].id)])
+    with closing(opened(tmp_path)) as outbox:
+        assert backlog(outbox) == [batches[1]] and outbox.waiting == 4
+        assert numbers(add(outbox, 1, ("air", "dp", "new"))) == [4, 3, 1]
+
+
+def test_a_kill_loses_nothing(killed):
+    with closing(opened(killed)) as outbox:
+        add(outbox)
+        assert numbers(backlog(outbox)) == list(range(1, 202)) and not outbox.loss
+
+
+def test_a_power_cut_skips_the_numbers_that_may_have_been_sent(killed, monkeypatch):
+    monkeypatch.setattr(high_water, "_boot_id", lambda: "next-boot")
+    with closing(opened(killed)) as outbox:
+        assert numbers(add(outbox)) == [201 + high_water.POWER_CUT_MARGIN] and outbox.waiting == 201
+        assert not outbox.loss
+
+
+def test_a_clean_reboot_skips_nothing(tmp_path, monkeypatch):
+    with closing(opened(tmp_path)) as outbox:
+        add(outbox, 3)
+    monkeypatch.setattr(high_water, "_boot_id", lambda: "next-boot")
+    with closing(opened(tmp_path)) as outbox:
+        assert numbers(add(outbox)) == [4]
+
+
+DAMAGE = {
+    "halved": lambda path: os.truncate(path, path.stat().st_size // 2),
+    "emptied": lambda path: os.truncate(path, 0),
+    "overwritten": lambda path: path.write_bytes(b"\xa5" * path.stat().st_size),
+    "deleted": lambda path: path.unlink(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("files", ["*.sqlite", "*-wal", "*.seq", "*.s*"])
+@pytest.mark.parametrize("stopped", ["killed", "running"])
+def test_no_damage_stops_the_outbox_or_reuses_a_number(killed, stopped, files, damage):
+    folder = killed.with_name(stopped)
+    hit = list(folder.glob(files))
+    for path in hit:
+        DAMAGE[damage](path)
+    nothing_left = not list(folder.iterdir())
+    with closing(opened(folder)) as outbox:
+        (batch,) = add(outbox)
+        assert batch.stored and backlog(outbox)[-1] == batch
+        assert numbers([batch])[0] > 200 or nothing_left
+        assert outbox.loss or outbox.waiting == 201 or nothing_left
+
+
+def test_damage_that_shows_only_when_the_backlog_is_read_is_set_aside(tmp_path):
+    with closing(opened(tmp_path)) as outbox:
+        add(outbox, 500, padding=200)
+    with outbox.path.open("r+b") as file:
+        file.seek(20 * 4096)
+        file.write(b"\xa5" * 4096)
+    with closing(opened(tmp_path)) as outbox:
+        backlog(outbox)
+        assert "set aside" in outbox.loss and (tmp_path / "outbox.damaged").exists()
+        assert numbers(add(outbox)) == [501]
+    with closing(opened(tmp_path)) as outbox:
+        assert numbers(add(outbox)) == [502]
+
+
+def test_a_damaged_row_costs_only_itself(tmp_path):
+    with closing(opened(tmp_path)) as outbox:
+        add(outbox, 3)
+    with closing(sqlite3.connect(outbox.path)) as db, db:
+        db.execute("UPDATE results SET body = x'00' WHERE id = 2")
+    with closing(opened(tmp_path)) as outbox:
+        assert numbers(backlog(outbox)) == [1, 3] and outbox.ruined == 1 and outbox.loss
+
+
+def test_a_folder_that_cannot_be_written_stops_nothing(tmp_path):
+    (tmp_path / "state").touch()
+    with closing(opened(tmp_path / "state")) as outbox:
+        first, second = add(outbox, 2)
+        assert not first.stored and "cannot be written" in outbox.fault
+        (tmp_path / "state").unlink()
+        (third,) = add(outbox)
+        assert third.stored and not outbox.fault
+    assert numbers([second, third]) == [numbers([first])[0] + 1, numbers([first])[0] + 2]
+
+
+@pytest.mark.parametrize("padding", [100, 1900, 20_000])
+def test_the_files_stay_near_the_cap_and_keep_the_newest(tmp_path, padding):
+    with closing(opened(tmp_path, 200_000)) as outbox:
+        while outbox.trimmed < 100:
+            add(outbox, padding=padding)
+        assert outbox.path.stat().st_size < 250_000 and (tmp_path / "outbox.sqlite-wal").stat().st_size < 1_200_000
+        assert numbers(backlog(outbox)) == list(range(outbox.trimmed + 1, outbox.last_id + 1))
+        assert outbox.waiting == outbox.last_id - outbox.trimmed > 3
+
+
+def test_a_second_agent_is_refused_the_same_file(tmp_path):
+    with closing(opened(tmp_path)), pytest.raises(InputError, match="another agent"):
+        opened(tmp_path)
+
+
+def test_another_format_is_refused_and_left_alone(tmp_path):
+    with closing(opened(tmp_path)) as outbox:
+        add(outbox)
+    with closing(sqlite3.connect(outbox.path)) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="format 2"):
+        opened(tmp_path)
+    with closing(sqlite3.connect(outbox.path)) as db:
+        assert db.execute("SELECT count(*) FROM results").fetchone() == (1,)
