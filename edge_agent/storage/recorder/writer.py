@@ -17,6 +17,7 @@ from edge_agent.storage.recorder.exclusions import Exclusions
 
 SPARE_BYTES = 100_000_000  # Left free on the disk: the checkpoint and the outbox matter more than history.
 PAGE_BYTES = 4096
+OVERHEAD_BYTES = 100_000  # SQLite's index of its log, and the index pages that any write touches.
 ALARM_BYTES = 600  # About the size of one change. The alarm log may take a tenth of the cap.
 
 
@@ -39,6 +40,8 @@ class Writer:
         chunks = list(pack(ticks))
         exclusions = self._exclusions.extended_by(ticks, {sensor.name: sensor.hard_sensor for sensor in sensors})
         try:
+            if not self._path.exists():  # Deleted by hand to free the disk, which it does not do while it is open.
+                self.close()
             connection = self._connection or self._connect()
             self._make_room(connection, sum(len(chunk.blob) for chunk in chunks) + ALARM_BYTES * len(alarms))
             with connection:
@@ -110,7 +113,7 @@ class Writer:
 
     def _make_room(self, connection: sqlite3.Connection, coming_bytes: int) -> None:
         # What is coming lies in the write-ahead log as well as in the file, and rows do not fill their pages.
-        cap_bytes = self._max_bytes - 2 * self._log_bytes - 2 * coming_bytes
+        cap_bytes = self._max_bytes - OVERHEAD_BYTES - 2 * self._log_bytes - 2 * coming_bytes
         file_bytes = _bytes_in(connection, "page_count")
         disk_bytes = file_bytes + max(0, shutil.disk_usage(self._path.parent).free - SPARE_BYTES)
         excess_bytes = file_bytes - _bytes_in(connection, "freelist_count") + coming_bytes - min(cap_bytes, disk_bytes)

@@ -6,6 +6,7 @@ from typing import Any
 from asyncua import ua
 from asyncua.server.internal_subscription import InternalSubscription
 from asyncua.server.monitored_item_service import MonitoredItemService, MonitoredItemValues
+from asyncua.ua.uaprotocol_auto import DataChangeFilter  # What is decoded; `ua.DataChangeFilter` is a subclass.
 
 from edge_agent.opcua.server import event_filter
 from edge_agent.opcua.server.conditions import Event
@@ -58,7 +59,7 @@ class Items(MonitoredItemService):
                 return int(ua.StatusCodes.BadEventFilterInvalid)
             return None if event_filter.is_supported(chosen) else ua.StatusCodes.BadMonitoredItemFilterUnsupported
         asked.QueueSize = min(asked.QueueSize or MOST_QUEUED_VALUES, MOST_QUEUED_VALUES)
-        if chosen and not isinstance(chosen, ua.DataChangeFilter):
+        if chosen and not isinstance(chosen, DataChangeFilter):
             return int(ua.StatusCodes.BadMonitoredItemFilterUnsupported)
         if chosen and chosen.DeadbandType == ua.DeadbandType.Percent:
             address = self._sensors.find(target.NodeId)

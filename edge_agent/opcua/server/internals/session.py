@@ -28,7 +28,7 @@ SLOWEST_PUBLISHING_MS = 3_600_000.0
 
 _REFRESH = {ua.NodeId(Ids.ConditionType_ConditionRefresh), ua.NodeId(Ids.ConditionType_ConditionRefresh2)}
 # asyncua makes a logger for each subscription id and Python never frees one, so the ids must come round again.
-_subscription_ids = itertools.cycle(range(1, 1000))
+_subscription_ids = itertools.cycle(range(1, 256))
 
 
 class Services(NamedTuple):
