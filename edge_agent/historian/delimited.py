@@ -60,14 +60,17 @@ def _texts(path: Path, encoding: str) -> Iterator[str]:
             while text := file.read(BLOCK_CHARACTERS):
                 text = (text + _rest_of_row(path, file, text)).replace("\ufeff", "")
                 if "\0" in (text := text.rstrip("\0\x1a")):  # A power cut leaves zeros at the end of a log.
-                    raise UnicodeError
+                    raise InputError(
+                        f"{path} holds zero bytes, so it is damaged or is not text. Export it again as CSV;"
+                        " for UTF-16 with no byte-order mark, use --encoding utf-16-le."
+                    )
                 yield text
     except LookupError:
         raise InputError(f'--encoding: "{encoding}" is unknown. Try utf-8, cp1251, gbk or shift_jis.') from None
     except UnicodeError:
         raise InputError(
             f"{path} is not text in {_ENCODINGS.get(encoding, encoding)}, nor a workbook or Parquet file."
-            " Save it as CSV in UTF-8, or name its encoding, as in --encoding gbk or --encoding utf-16-le."
+            " Save it as CSV in UTF-8, or name its encoding, as in --encoding gbk."
         ) from None
 
 

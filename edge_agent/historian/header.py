@@ -116,7 +116,7 @@ def _is_units(row: Sequence[str], used: Sequence[int]) -> bool:
     if any(map(is_number, cells)) and not all(cell == "1" for cell in cells if is_number(cell)):
         return False
     labelled = bool(cells) and key(cells[0]) in UNIT_NAMES and len(cells) > 1 and any(map(is_unit, cells))
-    return labelled or (any(cell != "-" for cell in cells) and 2 * sum(map(is_unit, cells)) >= len(cells))
+    return labelled or (bool(cells) and 2 * sum(map(is_unit, cells)) >= len(cells))
 
 
 def _unit(cell: str) -> str:

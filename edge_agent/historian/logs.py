@@ -136,7 +136,8 @@ class FileLogs:
         """Each row is a tick, so a damaged row is emptied: taking it out would shift the time of all that follow."""
         remark = is_summary(block) & (not self._starts_with_text)
         self.notes.drop_rows(block.lines[remark], SUMMARY)
-        block = block.rows(~remark & ((block.widths > 0) | (self._needed == 1)))
+        is_blank_line = (block.widths <= 1) & (filled_cells(block) == 0) & (self._needed > 1)
+        block = block.rows(~remark & ~is_blank_line)
         filled = filled_cells(block)
         damaged = damaged_rows(block, self._needed, self._width, filled > 0, self.notes)
         for row in np.flatnonzero((filled > 0) & ~damaged)[::-1]:

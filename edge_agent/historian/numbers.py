@@ -43,7 +43,7 @@ _FORMS_OF = {
     DecimalMark.POINT: [Form.POINT, Form.GROUPED_POINT],
     DecimalMark.COMMA: [Form.COMMA, Form.GROUPED_COMMA],
 }
-_GROUP_SPACE = "[ '’\u00a0\u202f\u2009]"
+_GROUP_SPACE = "[ '’]"
 _MOST_WORDS = 6
 
 
@@ -102,7 +102,7 @@ def _parse_spelled(cells: pl.Series) -> pl.DataFrame:
     frame = pl.DataFrame({"cell": cells}).with_columns(digits=cell, unit=pl.lit(None, pl.String))
     if not cells.str.contains(r"^[-+]?[0-9.,]+$").all():
         with_unit = rf"^(.*\d)\s?({UNIT_PATTERN})$"
-        frame = frame.with_columns(digits=cell.str.strip_prefix("=").str.strip_chars("'\"")).with_columns(
+        frame = frame.with_columns(digits=cell.str.normalize("NFKC").str.strip_prefix("=").str.strip_chars("'\"").str.replace(r"^([-+(]?)[$€£¥] ?", "$1")).with_columns(
             unit=digits.str.extract(with_unit, 2),
             digits=digits.str.replace(with_unit, "$1")
             .str.replace_all("[−–]", "-")

@@ -26,9 +26,10 @@ def _by_word(code: str) -> Quality | None:
 
 def _as_integer(code: str) -> int | None:
     try:
-        return int(code, 16) if code.lower().startswith("0x") else int(code.removesuffix(".0").removesuffix(",0"))
-    except ValueError:
+        number = float(int(code, 16) if code.lower().startswith("0x") else code.replace(",", "."))
+    except (ValueError, OverflowError):
         return None
+    return int(number) if number.is_integer() else None
 
 
 def are_codes(cells: Collection[str]) -> bool:

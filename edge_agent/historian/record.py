@@ -57,6 +57,7 @@ def _settle_log(file: FileLogs, log: Log, timeline: Timeline, options: ReadOptio
     notes, lines = file.notes, _gathered(log.lines)
     if log.clock is None:
         count = _rows_before_footer(log, lines, notes)
+        lines = lines[:count]
         time_ns, doubtful = np.arange(count, dtype=np.int64) * (options.period_ns or SECOND_NS), np.zeros(count, bool)
     else:
         stamps = Stamps(*(np.concatenate(parts) for parts in zip(*log.stamps, strict=True)))

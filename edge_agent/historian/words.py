@@ -47,7 +47,8 @@ COUNTER_NAMES = frozenset(
 ) | {""}
 MILLISECOND_NAMES = frozenset(_words("millitm ms msec millis millisecond milliseconds"))
 SUMMARY_WORDS = (
-    r"(?i)^(#(?-i: |[A-Za-z][a-z])|//|.*:$|(grand |sub)?totals?\b|(sum|summe|summary|average|avg|mean|mittelwert|median|min|max|minimum|maximum"
+    r"(?i)^(#(?-i: |[A-Za-z][a-z])|//|.*:$|(grand |sub)?totals?\b|(sum|summe|summary|average|avg|mean"
+    r"|mittelwert|median|min|max|minimum|maximum"
     r"|count|rows|records|exported|generated|end|std|stdev|stddev|gesamt|moyenne|合计|平均值?)\b)"
 )
 SWITCH_STATES = {
@@ -56,7 +57,7 @@ SWITCH_STATES = {
 }
 
 _UNIT = (
-    r"(?:%|‰|°\s?[CFK]?|℃|deg\s?[CF]?|[CFKVAWJNtgmlLsh]|[kMmhG]?Pa[ag]?|m?bar[ag]?|psi[ag]?|atm|mm\s?(?:H2O|WC|WS|Hg)"
+    r"(?:[%‰€$£]|°\s?[CFK]?|℃|deg\s?[CF]?|[CFKVAWJNtgmlLsh]|[kMmhG]?Pa[ag]?|m?bar[ag]?|psi[ag]?|atm|mm\s?(?:H2O|WC|WS|Hg)"
     r"|in\s?(?:H2O|WC|Hg)|[kMG](?:Wh?|J|VA|var)|[km][AVgNl]|[cmµμk]m|[NS]?m[23²³]|k?lbs?|ft3?|gal|rpm|RPM|U|Hz|pp[mb]|pH"
     r"|[mµμ]S|tph|gpm|s?cfm|kcal|k?mol|min|hr|d|cP|Nm|(?:wt|vol|mol)\s?%|percent|amps?)"
 )
@@ -64,7 +65,7 @@ UNIT_PATTERN = rf"(?:{_UNIT}|1)(?:/{_UNIT})+|{_UNIT}"
 
 _IS_UNIT = re.compile(rf"[(\[]?(?:{UNIT_PATTERN}|-)[)\]]?|\[.*\]")
 _IS_NUMBER = re.compile(
-    r"['(]?[-+−]?(?:\d{1,3}(?:[.,' ’\xa0\u202f]\d{2,3})+(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+    r"['(]?[-+−]?[$€£¥]?(?:\d{1,3}(?:[.,' ’\xa0\u202f]\d{2,3})+(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
     rf"[-)']?\s?(?:{UNIT_PATTERN})?"
 )
 _IS_TIME = re.compile(
