@@ -7,7 +7,7 @@ from typing import Any
 from edge_agent.core import wording
 from edge_agent.core.alarm import Alarm, AlarmState, Cause, Event
 from edge_agent.core.records import Condition
-from edge_agent.core.result import PROCESS, Result
+from edge_agent.core.result import PROCESS, UNKNOWN, Result
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import Moment
 from edge_agent.durations import SECOND_NS, format_duration
@@ -34,7 +34,7 @@ class Annunciator:
                 if alarm.cycle is not AlarmState.NORMAL:
                     changes.append(self._apply(alarm, Event.SUPPRESSED if suppressed else Event.UNSUPPRESSED, result))
             alarm, suspect = self.alarms[cause], _suspect(settings, cause, result)
-            if present and (not alarm.active or suspect not in (None, alarm.suspect)):
+            if present and (not alarm.active or suspect not in (None, UNKNOWN, alarm.suspect)):
                 event = Event.REWORDED if alarm.active else Event.RAISED
                 raised_ns = alarm.raised_ns if alarm.active else result.time_ns
                 message = wording.alarm_message(settings, cause, result)

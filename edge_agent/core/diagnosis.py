@@ -8,7 +8,7 @@ distance. One frame shows what is unfamiliar; the filtered z shows what is wrong
 import math
 
 from edge_agent.core.calibration import FILTER_TICKS
-from edge_agent.core.records import Record, Records, Suspect
+from edge_agent.core.records import NO_TAG, Record, Records, Suspect
 from edge_agent.kernels import Floats, kernel
 
 # What is raised at a limit is cleared at this share of it.
@@ -19,7 +19,14 @@ CALM_SHARE = 0.3
 HEADROOM = 1.5
 
 _LARGEST_Z = 1e6
-_TIE_SHARE = 0.97
+_LARGEST_MISMATCH_STEP = 10.0
+_LARGEST_KNOWN_SHIFT = 2.0
+_HINT_SHARE = 0.75
+# Inputs that explain this share of what the best one does are in a close call. There, a residual at its limit
+# counts as this much distance, and a lead below _TIE decides nothing.
+_CLOSE_SHARE = 0.8
+_MISMATCH_WEIGHT = 20.0
+_TIE = 3.0
 # In squared limits: how much better one explanation of the residual must be than the other.
 _EVIDENCE = 0.15
 
@@ -54,8 +61,8 @@ def reconstruct(inputs: Records, precision: Floats, index: int) -> float:
 
 
 @kernel
-def follow(plan: Record, state: Record, inputs: Records, precision: Floats, now_ns: int) -> None:
-    """Move the filtered inputs toward this frame. The step is limited, so that a spike convicts nothing."""
+def follow(plan: Record, state: Record, inputs: Records, precision: Floats, now_ns: int) -> float:
+    """Move the filtered inputs toward this frame, and return the gain. It is limited, so a spike convicts nothing."""
     step = 0.0
     for index in range(len(inputs)):
         tag = inputs[index]
@@ -72,6 +79,22 @@ def follow(plan: Record, state: Record, inputs: Records, precision: Floats, now_
             tag.calm_ns = now_ns
     if state.upset < CALM_SHARE * plan.upset_limit or state.upset_calm_ns == 0:
         state.upset_calm_ns = now_ns
+    return gain
+
+
+@kernel
+def follow_mismatch(plan: Record, state: Record, residual: float, gain: float) -> None:
+    """The residual in drift limits, filtered in step with the inputs, also while the estimate is not trusted."""
+    allowed = max(_LARGEST_MISMATCH_STEP, 2 * abs(state.mismatch))
+    state.mismatch += gain * min(max(residual / plan.drift_limit - state.mismatch, -allowed), allowed)
+
+
+@kernel
+def forget(state: Record, inputs: Records) -> None:
+    state.verdict = state.hint = Suspect.NONE.value
+    state.upset = state.mismatch = 0.0
+    for index in range(len(inputs)):
+        inputs[index].filtered_z = inputs[index].filtered_pull = 0.0
 
 
 @kernel
@@ -81,47 +104,99 @@ def input_error(inputs: Records, precision: Floats, index: int) -> float:
 
 
 @kernel
-def judge_inputs(plan: Record, state: Record, inputs: Records, precision: Floats) -> int:
-    """What the inputs alone say: an input's index, or a `Suspect`."""
-    best, best_score, second_score = 0, 0.0, 0.0
-    for index in range(len(inputs)):
-        score = inputs[index].filtered_pull * input_error(inputs, precision, index)
-        if score > best_score:
-            best, best_score, second_score = index, score, best_score
-        elif score > second_score:
-            second_score = score
-    share = 1.0 if state.verdict == Suspect.NONE else CLEAR_SHARE
-    upset = state.upset > share**2 * plan.upset_limit
-    if not upset and abs(input_error(inputs, precision, best)) <= share * inputs[best].error_limit:
-        return Suspect.NONE.value
-    # What may be left once the one input is corrected. The standing verdict has the benefit of the doubt.
-    allowed = min(max(plan.upset_limit / HEADROOM**2, state.upset / 4), plan.upset_limit)
-    if state.verdict == best:
-        allowed /= CLEAR_SHARE
-    elif state.verdict == Suspect.PROCESS:
-        allowed *= CLEAR_SHARE**2
-    if state.upset - best_score > allowed:
-        return Suspect.PROCESS.value if upset else Suspect.NONE.value
-    return Suspect.SOME_INPUT.value if second_score > _TIE_SHARE * best_score else best
+def harm(plan: Record, state: Record, inputs: Records, precision: Floats) -> float:
+    """By how many drift limits the verdict may have moved the estimate; infinite where that is large or unknown."""
+    if state.verdict < 0:
+        return 0.0 if state.verdict == Suspect.NONE else math.inf
+    shift = abs(inputs[state.verdict].sensitivity * input_error(inputs, precision, state.verdict)) / plan.drift_limit
+    # The sensitivity is a mean over all loads, so it gets a wide margin.
+    return float(0.5 + 2 * shift) if shift < _LARGEST_KNOWN_SHIFT else math.inf
 
 
 @kernel
-def explain_residual(plan: Record, state: Record, inputs: Records, precision: Floats) -> int:
-    """Who causes the residual: an input's index, the hard sensor, or unknown when the evidence is even.
+def judge(plan: Record, state: Record, inputs: Records, precision: Floats, hard_known: bool) -> None:
+    """Update the verdict, an input's index or a `Suspect`, and the hint: an input that is nearly convicted."""
+    best, lead = _likeliest(plan, state, inputs, precision, hard_known)
+    hinted = lead > _TIE and abs(input_error(inputs, precision, best)) > _HINT_SHARE * inputs[best].error_limit
+    state.hint = best if hinted else Suspect.NONE.value
+    verdict = _verdict(plan, state, inputs, precision, best, lead, hard_known)
+    # The blame moves from one input to another only when that has held for a while.
+    challenged = min(verdict, state.verdict) >= 0 and verdict != state.verdict
+    state.challenged_ticks = state.challenged_ticks + 1 if challenged else 0
+    if not 0 < state.challenged_ticks < FILTER_TICKS:
+        state.verdict = verdict
 
-    In units of their limits, let r be the residual, u an input's disagreement with the others, and k the residual
-    that u = 1 would cause. Blaming the hard sensor leaves u² unexplained; blaming the input, (r − ku)²/(1 + k²).
-    """
-    r = state.residual / plan.drift_limit
-    rival, rival_lead = Suspect.NONE.value, -math.inf
+
+@kernel
+def _verdict(
+    plan: Record, state: Record, inputs: Records, precision: Floats, best: int, lead: float, hard_known: bool
+) -> int:
+    error = input_error(inputs, precision, best)
+    share = 1.0 if state.verdict == Suspect.NONE else CLEAR_SHARE
+    upset = state.upset > share**2 * plan.upset_limit
+    if upset or abs(error) > share * inputs[best].error_limit:
+        # What may be left once the one input is corrected. The standing verdict has the benefit of the doubt.
+        allowed = min(max(plan.upset_limit / HEADROOM**2, state.upset / 4), plan.upset_limit)
+        if state.verdict == best:
+            allowed /= CLEAR_SHARE
+        elif state.verdict == Suspect.PROCESS:
+            allowed *= CLEAR_SHARE**2
+        if state.upset - inputs[best].filtered_pull * error <= allowed:
+            return best if lead > (0.0 if state.verdict == best else _TIE) else Suspect.SOME_INPUT.value
+        if upset:
+            return Suspect.PROCESS.value
+    # An error too small for the other inputs to show can still be large in the residual.
+    if hard_known and abs(state.mismatch) > share:
+        rival, evidence = _rival(plan, inputs, precision, state.mismatch, NO_TAG)
+        if evidence > share**2 * _EVIDENCE:
+            return rival
+    return Suspect.NONE.value
+
+
+@kernel
+def blames_hard_sensor(plan: Record, state: Record, inputs: Records, precision: Floats) -> bool:
+    """Whether the inputs, but for a convicted one, are ordinary, and none of them could be causing the residual."""
+    convicted, upset = max(state.verdict, NO_TAG), state.upset
+    if convicted != NO_TAG:
+        upset -= inputs[convicted].filtered_pull * input_error(inputs, precision, convicted)
+    evidence = _rival(plan, inputs, precision, state.residual / plan.drift_limit, convicted)[1]
+    return bool(evidence < -_EVIDENCE and upset < plan.upset_limit / HEADROOM**2)
+
+
+@kernel
+def _likeliest(plan: Record, state: Record, inputs: Records, precision: Floats, hard_known: bool) -> tuple[int, float]:
+    """The input whose correction explains most, and its lead over the next. The residual decides a close call."""
+    most = 0.0
+    for index in range(len(inputs)):
+        most = max(most, inputs[index].filtered_pull * input_error(inputs, precision, index))
+    weight = _MISMATCH_WEIGHT if hard_known else 0.0
+    best, best_score, second_score = 0, 0.0, -math.inf
     for index in range(len(inputs)):
         tag = inputs[index]
-        u = input_error(inputs, precision, index) / tag.error_limit
+        if tag.filtered_pull * input_error(inputs, precision, index) >= _CLOSE_SHARE * most:
+            effect = -tag.sensitivity / plan.drift_limit
+            pull = tag.filtered_pull + weight * effect * state.mismatch
+            score = pull * pull / (precision[index, index] + weight * effect * effect)
+            second_score = max(second_score, min(score, best_score) if best_score else -math.inf)
+            if score > best_score:
+                best, best_score = index, score
+    return best, best_score - second_score
+
+
+@kernel
+def _rival(plan: Record, inputs: Records, precision: Floats, r: float, corrected: int) -> tuple[int, float]:
+    """The input that best explains a residual of r limits, and by how much it does so better than the hard sensor.
+
+    In units of their limits, let u be an input's disagreement with the others, and k the residual that u = 1 would
+    cause. Blaming the hard sensor leaves u² unexplained; blaming the input, (r − ku)²/(1 + k²).
+    """
+    correction = 0.0 if corrected == NO_TAG else input_error(inputs, precision, corrected)
+    rival, evidence = NO_TAG, -math.inf
+    for index in range(len(inputs)):
+        tag = inputs[index]
+        u = (tag.filtered_pull - precision[index, corrected] * correction) / precision[index, index] / tag.error_limit
         k = -tag.sensitivity * tag.error_limit / plan.drift_limit
         unexplained = (r - k * u) ** 2 / (1 + k * k)
-        if unexplained < r * r / 2 and u * u - unexplained > rival_lead:
-            rival, rival_lead = index, u * u - unexplained
-    if rival_lead > _EVIDENCE * (CLEAR_SHARE**2 if rival == state.verdict else 1.0):
-        return rival
-    inputs_ordinary = state.upset < plan.upset_limit / HEADROOM**2
-    return Suspect.HARD_SENSOR.value if rival_lead < -_EVIDENCE and inputs_ordinary else Suspect.UNKNOWN.value
+        if index != corrected and unexplained < r * r / 2 and u * u - unexplained > evidence:
+            rival, evidence = index, u * u - unexplained
+    return rival, evidence

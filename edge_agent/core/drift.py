@@ -4,27 +4,14 @@ Nothing here learns a baseline, so a lasting offset stays in alarm.
 """
 
 from edge_agent.core.calibration import FILTER_SAMPLES, FILTER_TICKS
-from edge_agent.core.diagnosis import CALM_SHARE, CLEAR_SHARE
-from edge_agent.core.records import Condition, Record, Suspect
-from edge_agent.kernels import kernel
+from edge_agent.core.diagnosis import CALM_SHARE, CLEAR_SHARE, blames_hard_sensor, harm
+from edge_agent.core.records import Condition, Record, Records, Suspect
+from edge_agent.kernels import Floats, kernel
 
 # No single reading counts for more than so many limits, so a spike raises nothing.
 LARGEST_STEP = 4.0
-
-
-@kernel
-def limit_at(plan: Record, estimate: float) -> float:
-    return float(plan.tolerance + plan.tolerance_share * abs(estimate))
-
-
-@kernel
-def filter_residual(plan: Record, state: Record, residual: float, limit: float, now_ns: int) -> None:
-    # The step may grow with the filtered value, which so reaches a gross error in a few time constants.
-    allowed = max(LARGEST_STEP * max(limit, plan.drift_limit), 2 * abs(state.residual))
-    step = min(max(residual - state.residual, -allowed), allowed)
-    state.residual += step / (FILTER_SAMPLES if plan.sparse_target else FILTER_TICKS)
-    if abs(state.residual) < CALM_SHARE * min(limit, plan.drift_limit) or state.drift_calm_ns == 0:
-        state.drift_calm_ns = now_ns
+# After a stop or an upset the limit starts so many limits higher, and comes down as the plant settles.
+_SETTLING_LIMITS = 2.0
 
 
 @kernel
@@ -39,21 +26,35 @@ def debounce(state: Record, condition: int, present: bool, delay_ticks: int) -> 
 
 
 @kernel
-def judge_drift(plan: Record, state: Record, limit: float, blame: int) -> None:
+def judge(plan: Record, state: Record, inputs: Records, precision: Floats, row: Record, now_ns: int) -> None:
     """One tick on which both values can be trusted. Once named, the hard sensor stays named until it clears."""
+    # The step may grow with the filtered value, which so reaches a gross error in a few time constants.
+    allowed = max(LARGEST_STEP * max(row.limit, plan.drift_limit), 2 * abs(state.residual))
+    step = min(max(row.hard - row.value - state.residual, -allowed), allowed)
+    state.residual += step / (FILTER_SAMPLES if plan.sparse_target else FILTER_TICKS)
+    if abs(state.residual) < CALM_SHARE * min(row.limit, plan.drift_limit) or state.drift_calm_ns == 0:
+        state.drift_calm_ns = now_ns
+
     drift = Condition.DRIFT.value
-    over = abs(state.residual) > limit * (CLEAR_SHARE if state.conditions[drift] else 1.0)
-    debounce(state, drift, over, min(plan.on_delay_ticks, 2) if plan.sparse_target else plan.on_delay_ticks)
+    limit = row.limit * (CLEAR_SHARE if state.conditions[drift] else 1.0)
+    if state.drift_suspect != Suspect.HARD_SENSOR:
+        # Only an error that neither a convicted input nor a plant still settling can explain is a drift.
+        settling = _SETTLING_LIMITS * state.settling_left / plan.settling_ticks
+        limit += plan.drift_limit * (harm(plan, state, inputs, precision) + settling)
+    state.settling_left = max(state.settling_left - 1, 0)
+    delay_ticks = min(plan.on_delay_ticks, 2) if plan.sparse_target else plan.on_delay_ticks
+    debounce(state, drift, abs(state.residual) > limit, delay_ticks)
     if not state.conditions[drift]:
         state.drift_suspect = Suspect.NONE.value
     elif state.drift_suspect != Suspect.HARD_SENSOR:
-        state.drift_suspect = Suspect.HARD_SENSOR.value if blame == Suspect.HARD_SENSOR else Suspect.UNKNOWN.value
+        named = blames_hard_sensor(plan, state, inputs, precision)
+        state.drift_suspect = Suspect.HARD_SENSOR.value if named else Suspect.UNKNOWN.value
 
 
 @kernel
-def hand_over(state: Record) -> None:
-    """A drift alarm of unknown cause gives way to the alarm that names the cause: one alarm per cause."""
-    explained = state.conditions[Condition.INPUT.value] or state.conditions[Condition.PROCESS.value]
-    if explained and state.verdict != Suspect.NONE and state.drift_suspect == Suspect.UNKNOWN:
-        state.conditions[Condition.DRIFT.value] = state.timers[Condition.DRIFT.value] = 0
-        state.drift_suspect = Suspect.NONE.value
+def excuse(plan: Record, state: Record) -> None:
+    """What a wrong input or an upset put into the residual must not be held against the hard sensor afterwards."""
+    if state.drift_suspect != Suspect.HARD_SENSOR:
+        state.residual *= 1 - 1 / FILTER_TICKS
+    if state.verdict == Suspect.PROCESS:
+        state.settling_left = plan.settling_ticks

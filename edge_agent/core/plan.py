@@ -13,6 +13,9 @@ from edge_agent.durations import SECOND_NS
 ON_DELAY_TICKS = 10
 # A server's restart is over by then, and should wake no one.
 _FAILURE_DELAY_NS = 60 * SECOND_NS
+# A shutdown looks like an upset until the plant counts as stopped. The estimate turns uncertain at once all the same.
+_VERDICT_DELAY_NS = 300 * SECOND_NS
+_SETTLING_NS = 600 * SECOND_NS
 _LONGEST_START_UP_NS = 3600 * SECOND_NS
 
 _CALIBRATED = (
@@ -38,6 +41,8 @@ def plan_record(settings: SensorSettings) -> Records:
     plan["start_up_ticks"] = max(_ticks(settings, _LONGEST_START_UP_NS), 2 * FILTER_TICKS)
     plan["on_delay_ticks"] = ON_DELAY_TICKS if settings.on_delay_ns is None else _ticks(settings, settings.on_delay_ns)
     plan["failure_delay_ticks"] = max(_ticks(settings, _FAILURE_DELAY_NS), 3)
+    plan["verdict_delay_ticks"] = max(_ticks(settings, _VERDICT_DELAY_NS), FILTER_TICKS + ON_DELAY_TICKS)
+    plan["settling_ticks"] = _ticks(settings, _SETTLING_NS)
     plan["hard_frozen_ticks"] = _frozen_ticks(settings, settings.hard_sensor, model.calibration.target_frozen_ticks)
     plan["running_above"] = -math.inf if running is None or running.above is None else running.above
     plan["running_below"] = math.inf if running is None or running.below is None else running.below

@@ -87,7 +87,7 @@ PLAN = _record(
     "running_above running_below distance_limit upset_limit drift_limit tolerance tolerance_share"
     " interval_floor interval_per_spread interval_per_distance",
     "period_ns hard_column running_column warm_up_ticks longest_gap_ticks start_up_ticks on_delay_ticks"
-    " failure_delay_ticks hard_frozen_ticks sparse_target slot_ns",
+    " failure_delay_ticks verdict_delay_ticks settling_ticks hard_frozen_ticks sparse_target slot_ns",
 )
 
 # One input: its calibration, its place at this tick (z, pull), and what it carries to the next tick.
@@ -99,9 +99,9 @@ INPUT_STATE = ("last", "filtered_z", "filtered_pull", "unchanged_ticks", "calm_n
 
 # What a sensor carries from tick to tick, beside the networks' memory. A `calm_ns` is when all was last well.
 STATE = _record(
-    "bias residual hard_last upset best best_offset slot_sum",
+    "bias residual mismatch hard_last upset best best_offset slot_sum",
     "fed fed_ns warm_up_left doubted_ticks start_up_left familiar_ticks hard_unchanged_ticks verdict upset_calm_ns"
-    " drift_suspect drift_calm_ns best_source maintenance slot slot_ticks",
+    " hint challenged_ticks settling_left drift_suspect drift_calm_ns best_source maintenance slot slot_ticks",
     ("conditions", "i8", len(Condition)),
     ("timers", "i8", len(Condition)),
 )

@@ -35,7 +35,7 @@ class SoftSensor:
         self._plan = plan_record(settings)
         self._inputs = input_records(settings)
         self._state = np.zeros(1, STATE)
-        self._state["verdict"] = self._state["drift_suspect"] = Suspect.NONE
+        self._state["verdict"] = self._state["hint"] = self._state["drift_suspect"] = Suspect.NONE
         self._state["hard_last"] = self._state["best"] = math.nan
         self._memory = np.zeros(model.ensemble.memory_size)
         self._last_x = np.zeros(len(model.inputs) + len(model.derived))
@@ -109,9 +109,9 @@ class SoftSensor:
 
     def reset_detector(self) -> None:
         """Forget all evidence, as after an instrument was adjusted."""
-        for name in ("residual", "upset", "conditions", "timers", "hard_unchanged_ticks"):
+        for name in ("residual", "mismatch", "upset", "conditions", "timers", "hard_unchanged_ticks"):
             self._state[name] = 0
-        self._state["verdict"] = self._state["drift_suspect"] = Suspect.NONE
+        self._state["verdict"] = self._state["hint"] = self._state["drift_suspect"] = Suspect.NONE
         for name in ("filtered_z", "filtered_pull", "unchanged_ticks"):
             self._inputs[name] = 0
 
@@ -136,7 +136,7 @@ class SoftSensor:
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         """Take a snapshot that `fits`. The next tick sees how old the context is, and warms up again if need be."""
         state = _decode(snapshot["state"], self._state)
-        if not Suspect.UNKNOWN <= state["verdict"][0] < len(self.tags):
+        if not all(Suspect.UNKNOWN <= state[name][0] < len(self.tags) for name in ("verdict", "hint")):
             raise ValueError("the verdict names no input")
         self._state[:] = state
         targets = {"memory": self._memory, "last_x": self._last_x, "history": self._history}

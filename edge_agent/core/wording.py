@@ -93,7 +93,10 @@ def alarm_message(settings: SensorSettings, cause: Cause, result: Result) -> str
     if name is None or result.suspect_error is None:
         return f"The estimate is uncertain: {result.reason}. Check the transmitter and its wiring."
     error = _error(result.suspect_error, model.units.get(name), None)
-    return f"Input {result.suspect} reads {error} against the other tags, so the estimate is uncertain. Calibrate it."
+    return (
+        f"Input {result.suspect} reads {error} against the other tags, so the estimate is uncertain."
+        " Check its calibration. If it is sound, look for a change in the process there, such as a blockage."
+    )
 
 
 def _error(amount: float | None, unit: str | None, of: float | None) -> str:

@@ -54,8 +54,9 @@ def calibrate(
     noise = float(np.quantile(np.abs(residuals), _COVERAGE)) + resolution
     trials = Trials(np.where(ordinary[:, None], inputs, np.nan), starts, ensemble, recipe, warm_up_ticks)
     sensitivity = trials.sensitivity(cloud)
+    scatter = 1 / np.sqrt(np.diag(cloud.precision))  # Of each input about what the others imply.
     # An error that is small for the tag and does little to the estimate is not worth an alarm.
-    harmless = np.minimum(1.0, drift_limit / np.maximum(2 * np.abs(sensitivity), 1e-300))
+    harmless = np.minimum(np.minimum(1.5, 6 * scatter), drift_limit / np.maximum(2 * np.abs(sensitivity), 1e-300))
     count = inputs.shape[1]
     return Calibration(
         mean=cloud.mean,
@@ -64,7 +65,7 @@ def calibrate(
         high=rows.max(axis=0),
         precision=cloud.precision,
         frozen_ticks=np.array([frozen_ticks(column[whole]) for column in inputs.T], float),
-        error_limit=np.maximum.reduce([HEADROOM * errors, harmless, 2 / np.sqrt(np.diag(cloud.precision))]),
+        error_limit=np.maximum.reduce([HEADROOM * errors, harmless, 2 * scatter]),
         sensitivity=sensitivity,
         ride_error=trials.ride_error(cloud, noise, float(believed.std())),
         distance_limit=max(HEADROOM * float(np.quantile(distance[ordinary], 0.999)), 3.0 * count + 20),

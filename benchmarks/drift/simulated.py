@@ -1,0 +1,40 @@
+"""Faults in the simulated mill, whose air controller acts on the hard sensor's reading."""
+
+from edge_agent.core.model import Model
+from edge_agent.core.settings import RunningWhen, SensorSettings
+from edge_agent.replay.traces import Trace, replay
+from edge_agent.simulation.faults import Fault, FaultKind
+from edge_agent.simulation.history import simulate
+from edge_agent.simulation.mill import ROLES
+from edge_agent.training.options import Method, TrainOptions
+from edge_agent.training.train import table_of, train
+
+ONSET_S = 1800
+LENGTH_S = 7200
+
+SCENARIOS = {
+    "no fault": (),
+    "sensor drifts +10% in 30 min": (Fault(FaultKind.SENSOR_DRIFT, ONSET_S, 0.1, 1800),),
+    "sensor drifts -10% in 30 min": (Fault(FaultKind.SENSOR_DRIFT, ONSET_S, -0.1, 1800),),
+    "sensor jumps +10%": (Fault(FaultKind.SENSOR_DRIFT, ONSET_S, 0.1),),
+    "mill_dp drifts +10% in 30 min": (Fault(FaultKind.INPUT_DRIFT, ONSET_S, 0.1, 1800, tag="mill_dp"),),
+    "sudden blockage": (Fault(FaultKind.BLOCKAGE, ONSET_S, 0.4),),
+    "blockage over 10 min": (Fault(FaultKind.BLOCKAGE, ONSET_S, 0.4, 600),),
+    "blockage over 1 h": (Fault(FaultKind.BLOCKAGE, ONSET_S, 0.4, 3600),),
+    "blockage, cleared after 20 min": (Fault(FaultKind.BLOCKAGE, ONSET_S, 0.4, 60, 1200),),
+    "stop of 20 min, and restart": (Fault(FaultKind.STOP, ONSET_S, lasts_s=1200),),
+}
+
+
+def mill_model(method: Method, hours: int = 24) -> Model:
+    history = simulate("mill", hours * 3600, seed=0)
+    options = TrainOptions(history.hard_sensor, method=method, roles=ROLES)
+    return train(table_of(history.tags, history.values, units=history.units), options).model
+
+
+def mill_trace(model: Model, faults, seed: int):
+    """The trace, and the true air flow."""
+    history = simulate("mill", LENGTH_S, seed=seed, faults=faults)
+    settings = SensorSettings("mill", model, hard_sensor="air_flow", running_when=RunningWhen("mill_current", above=10))
+    trace: Trace = replay(settings, table_of(history.tags, history.values))
+    return trace, history.truth
