@@ -2,7 +2,6 @@
 
 import csv
 import heapq
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -46,9 +45,9 @@ def recording(state_dir: Path) -> Iterator[Reader]:
             yield reader
     except FileNotFoundError:
         raise InputError(f"Nothing is recorded in {path}. Run the agent first, with the recorder on.") from None
-    except (sqlite3.Error, PermissionError) as error:
-        mendable = not schema.is_damage(error) and not isinstance(error, schema.OtherVersionError)
-        fix = " Run this with sudo, or as the service's user." if mendable else ""
+    except (*schema.READ_ERRORS, PermissionError) as error:
+        fix = " It is damaged." if schema.is_damage(error) else " Run this with sudo, or as the service's user."
+        fix = "" if isinstance(error, schema.OtherVersionError) else fix
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.{fix}") from None
 
 

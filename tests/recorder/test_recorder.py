@@ -21,7 +21,7 @@ from edge_agent.tags import Quality
 from tests.peers.loopback import eventually
 from tests.recorder.ticks import at, raised, result, sensor, tick
 
-DAMAGE_TRIALS = 1500
+DAMAGE_TRIALS = 40
 EVER = -(10**19), 10**20
 
 

@@ -4,7 +4,6 @@ History matters less than estimating, so no trouble with the disk or the file ev
 """
 
 import asyncio
-import sqlite3
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -109,7 +108,7 @@ class Recorder:
     async def _write(self, ticks: Sequence[Tick], alarms: Sequence[Alarm]) -> None:
         try:
             await asyncio.wrap_future(self._write_thread.submit(self._store, self._sensors, ticks, alarms))
-        except (sqlite3.Error, OSError) as error:
+        except schema.WRITE_ERRORS as error:
             fix = "Move it away." if isinstance(error, schema.OtherVersionError) else "Check the disk and its space."
             self._complain("recorder_failed", f"Nothing is being recorded. {self.path}: {error}. {fix}")
             self._dropped_ticks += len(ticks)
@@ -134,7 +133,7 @@ class Recorder:
     def _store(self, sensors: Sequence[SensorInfo], ticks: Sequence[Tick], alarms: Sequence[Alarm]) -> None:
         try:
             self._writer.write(sensors, ticks, alarms)
-        except sqlite3.DatabaseError as error:
+        except schema.WRITE_ERRORS as error:
             if not schema.is_damage(error):
                 raise
             aside = self._writer.set_aside()
@@ -187,7 +186,7 @@ class Recorder:
         try:
             async with self._read_turn:
                 items, damaged = await asyncio.to_thread(read)
-        except (sqlite3.Error, ValueError) as error:
+        except schema.READ_ERRORS as error:
             self._complain("recorder_unreadable", f"History cannot be read. {self.path}: {error}.")
             return []
         self._troubles.pop("recorder_unreadable", None)

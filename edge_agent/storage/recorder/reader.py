@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 
 class Reader:
-    """Raises sqlite3.Error. A damaged chunk is passed over and counted in `damaged`."""
+    """Raises one of READ_ERRORS. A damaged chunk is passed over and counted in `damaged`."""
 
     def __init__(self, path: Path) -> None:
         self._connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
@@ -85,8 +85,8 @@ class Reader:
         try:
             row = self._connection.execute("SELECT blob FROM chunks WHERE id = ?", (chunk,)).fetchone()
             return unpack(row[0]) if row else None
-        except (zlib.error, sqlite3.DatabaseError) as error:
-            if not isinstance(error, zlib.error) and not schema.is_damage(error):
+        except (zlib.error, sqlite3.DatabaseError, TypeError) as error:
+            if not schema.is_damage(error):
                 raise
             self.damaged.add(chunk)
             return None

@@ -25,6 +25,12 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 
+# SQLite has no checksums, so damage also shows as a row of the wrong shape, or as an error that quotes garbage.
+WRITE_ERRORS = sqlite3.Error, OSError, UnicodeDecodeError
+READ_ERRORS = sqlite3.Error, ValueError, TypeError, LookupError
+# Our statements never change, so if one has become invalid, the file's description of its tables is damaged.
+_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT
+
 
 class OtherVersionError(sqlite3.DatabaseError):
     def __init__(self, found: int) -> None:
@@ -40,7 +46,9 @@ def has_tables(connection: sqlite3.Connection) -> bool:
 
 def is_damage(error: Exception) -> bool:
     """Whether the file itself is at fault, and not the disk or its permissions."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+    return not isinstance(error, OSError)
 
 
 def files_of(path: Path) -> list[Path]:

@@ -22,7 +22,7 @@ ALARM_BYTES = 600  # About the size of one change. The alarm log may take a tent
 
 
 class Writer:
-    """Raises sqlite3.Error or OSError, and opens the file again at the next call."""
+    """Raises one of WRITE_ERRORS, and opens the file again at the next call."""
 
     def __init__(self, path: Path, max_bytes: int) -> None:
         self._path = path
@@ -53,7 +53,7 @@ class Writer:
                 self._add_alarms(connection, alarms)
             self._described = sensors
             self.size_bytes = sum(file.stat().st_size for file in schema.files_of(self._path))
-        except (sqlite3.Error, OSError):
+        except schema.WRITE_ERRORS:
             self.close()
             raise
 
@@ -113,7 +113,8 @@ class Writer:
 
     def _make_room(self, connection: sqlite3.Connection, coming_bytes: int) -> None:
         # What is coming lies in the write-ahead log as well as in the file, and rows do not fill their pages.
-        cap_bytes = self._max_bytes - OVERHEAD_BYTES - 2 * self._log_bytes - 2 * coming_bytes
+        most_bytes = self._max_bytes - OVERHEAD_BYTES - self._log_bytes
+        cap_bytes = most_bytes - self._log_bytes - 2 * coming_bytes
         file_bytes = _bytes_in(connection, "page_count")
         disk_bytes = file_bytes + max(0, shutil.disk_usage(self._path.parent).free - SPARE_BYTES)
         excess_bytes = file_bytes - _bytes_in(connection, "freelist_count") + coming_bytes - min(cap_bytes, disk_bytes)
@@ -122,16 +123,14 @@ class Writer:
             freed_bytes = self._drop_oldest(connection, min(excess_bytes, self._log_bytes))
             excess_bytes = excess_bytes - freed_bytes if freed_bytes else 0
         # The cap was lowered. Small steps keep the write-ahead log small.
-        while _bytes_in(connection, "page_count") > self._max_bytes - self._log_bytes:
-            if not _bytes_in(connection, "freelist_count"):
-                break
+        while _bytes_in(connection, "page_count") > most_bytes and _bytes_in(connection, "freelist_count"):
             connection.executescript(f"PRAGMA incremental_vacuum({self._log_bytes // PAGE_BYTES + 1})")
 
     def _drop_oldest(self, connection: sqlite3.Connection, wanted_bytes: int) -> int:
         """Returns the bytes that this freed, or 1 if it freed no whole page; 0 only when no chunk is left."""
         free_bytes = _bytes_in(connection, "freelist_count")
         last = 0
-        oldest = connection.execute("SELECT id, length(blob) FROM chunks ORDER BY id")
+        oldest = connection.execute("SELECT id, ifnull(length(blob), 0) FROM chunks ORDER BY id")
         while wanted_bytes > 0 and (row := oldest.fetchone()):
             last, wanted_bytes = row[0], wanted_bytes - row[1]
         oldest.close()
