@@ -20,8 +20,9 @@ from edge_agent.config.mqtt import MqttConnection, StoreAndForward
 from edge_agent.core.alarm import Alarm
 from edge_agent.core.tick import Tick
 from edge_agent.durations import SECOND_NS
+from edge_agent.mqtt.client import Message
 from edge_agent.mqtt.link import Link
-from edge_agent.mqtt.session import Message, Session
+from edge_agent.mqtt.session import Session
 from edge_agent.mqtt.spool import Spool
 from edge_agent.ports import SensorInfo
 from edge_agent.storage.outbox import Entry, Lane, Outbox

@@ -10,8 +10,10 @@ import structlog
 
 from edge_agent.config.mqtt import MqttConnection
 from edge_agent.durations import SECOND_NS
+from edge_agent.mqtt.client import Message
 from edge_agent.mqtt.credentials import read_credentials
-from edge_agent.mqtt.session import LinkLostError, Loss, Message, Session
+from edge_agent.mqtt.losses import LinkLostError, Loss
+from edge_agent.mqtt.session import Session
 
 log = structlog.get_logger()
 
@@ -57,14 +59,18 @@ class Link:
                 self._dismissals = 0
             self._dismissals += loss is Loss.DISMISSED
             rival = self._dismissals >= _RIVAL_AFTER_DISMISSALS
-            wait_s = _FIRST_WAIT_S if self._steady() else min(2 * wait_s, _LONGEST_WAIT_S)
+            wait_s = _FIRST_WAIT_S if self._steady() or loss is Loss.DISMISSED else min(2 * wait_s, _LONGEST_WAIT_S)
             self._up_since_ns = None
             reason = self._rivalry() if rival else str(lost)
             if reason != self.fault:
                 self._log.warning("mqtt_client_id_shared" if rival else "mqtt_link_down", reason=reason)
             self.fault = reason
             on_down(reason)
-            await asyncio.sleep(random.uniform(*_RIVAL_WAIT_S) if rival else wait_s)
+            if rival:
+                await asyncio.sleep(random.uniform(*_RIVAL_WAIT_S))
+            # Otherwise a dismissal is retried at once: that fails if the broker has died, which tells it from a rival.
+            elif loss is not Loss.DISMISSED:
+                await asyncio.sleep(wait_s)
 
     async def _hold(
         self,

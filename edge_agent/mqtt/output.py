@@ -8,9 +8,10 @@ from pathlib import Path
 from edge_agent.config.mqtt import MqttConnection, MqttPublish
 from edge_agent.core.alarm import Alarm, AlarmState, Cause
 from edge_agent.core.tick import Tick
+from edge_agent.mqtt.client import Message
 from edge_agent.mqtt.forwarder import Forwarder
 from edge_agent.mqtt.link import Link
-from edge_agent.mqtt.session import Message, Session
+from edge_agent.mqtt.session import Session
 from edge_agent.ports import SensorInfo
 from edge_agent.storage.outbox import Entry, Lane
 

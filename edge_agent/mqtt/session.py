@@ -5,29 +5,24 @@ A broker answers a ping only after what it had queued for us, so pings show how 
 """
 
 import asyncio
-import math
 import socket
 import ssl
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
-from enum import Enum, auto
 from time import monotonic_ns
-from typing import Any, NamedTuple
+from typing import Any
 
 from paho.mqtt.client import Client, DisconnectFlags
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge_agent.config.mqtt import MqttConnection
 from edge_agent.durations import SECOND_NS, format_duration
-from edge_agent.errors import InputError
-from edge_agent.mqtt.credentials import read_credentials
+from edge_agent.mqtt.client import BrokerClient, Message
+from edge_agent.mqtt.losses import LinkLostError, Loss, hung_up_early, refused
 
 # After a stall a broker still has its publishers' backlog to pass on, behind the answers to our pings.
 SETTLE_NS = SECOND_NS
@@ -36,45 +31,6 @@ _PING_EVERY_NS = SECOND_NS // 4
 _READS_PER_TURN = 200  # Then a tick gets its turn.
 _MOST_UNACKNOWLEDGED = 500
 _TOPICS_PER_SUBSCRIBE = 100
-
-_ADVICE = {
-    "Not authorized": "Check `username`, `password` and the broker's access list.",
-    "Bad user name or password": "Check `username` and `password`.",
-    "Unsupported protocol version": "Set `version` to the other of 3.1.1 and 5.",
-    "Client identifier not valid": "Set a shorter `client_id`.",
-}
-
-
-class Message(NamedTuple):
-    topic: str
-    payload: bytes
-    qos: int = 1
-    retain: bool = False
-
-
-class Loss(Enum):
-    UNREACHABLE = auto()
-    SILENT = auto()
-    DISMISSED = auto()  # The broker accepted us and later hung up.
-
-
-class LinkLostError(Exception):
-    def __init__(self, reason: str, loss: Loss = Loss.UNREACHABLE) -> None:
-        super().__init__(reason)
-        self.loss = loss
-
-
-class _PingingClient(Client):
-    """paho keeps pings to itself, which is why its version is pinned."""
-
-    on_pong: Callable[[], None]
-
-    def ping(self) -> None:
-        self._send_pingreq()
-
-    def _handle_pingresp(self) -> MQTTErrorCode:
-        self.on_pong()
-        return super()._handle_pingresp()
 
 
 class Session:
@@ -87,9 +43,7 @@ class Session:
         self.round_trip_ns = 0  # The shortest seen.
         self.window = _MOST_UNACKNOWLEDGED
         self._connection = connection
-        self._patience_ns = max(connection.timeout_ns, connection.max_delay_ns)
         self._after_silence = after_silence
-        self._will: Message | None = None
         self._socket: socket.socket | None = None
         self._accepted = False
         self._lost: LinkLostError | None = None
@@ -103,31 +57,17 @@ class Session:
         self._progress = asyncio.Event()
         self._loop = asyncio.get_running_loop()
 
-        version = MQTTProtocolVersion.MQTTv5 if connection.version == "5" else MQTTProtocolVersion.MQTTv311
-        client = _PingingClient(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
-        client.max_inflight_messages = 0
-        client.connect_timeout = connection.timeout_ns / SECOND_NS
-        client.on_socket_register_write = lambda *_: None  # paho then only queues, and `_flush` writes in bulk.
+        client = BrokerClient(connection, client_id, self._on_pong)
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
         client.on_subscribe = self._on_subscribe
         client.on_publish = self._on_publish
         client.on_message = self._on_message
-        client.on_pong = self._on_pong
         self._client = client
 
     async def dial(self, will: Callable[[], Message] | None) -> None:
         """`will` is called in a thread, once for each CONNECT."""
-        dialled: Future[OSError | InputError | None] = Future()
-        dialled.set_running_or_notify_cancel()
-        # A daemon, so that a name lookup that hangs does not hold up the agent's exit.
-        threading.Thread(target=lambda: dialled.set_result(self._dial(will)), daemon=True).start()
-        try:
-            error = await asyncio.wait_for(asyncio.wrap_future(dialled), 3 * self._patience_ns / SECOND_NS)
-        except TimeoutError as timeout:
-            error = timeout
-        if error:
-            raise _explain(error)
+        await self._client.dial(will)
         sock = self._client.socket()
         assert isinstance(sock, socket.socket)
         self._socket, self._descriptor = sock, sock.fileno()
@@ -135,29 +75,9 @@ class Session:
         self._loop.add_reader(self._descriptor, self._stirred.set)
         self._pinged_ns = monotonic_ns()
 
-    def _dial(self, will: Callable[[], Message] | None) -> OSError | InputError | None:
-        client, connection = self._client, self._connection
-
-        def opened(_: Client, __: Any, sock: Any) -> None:
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if will:
-                self._will = will()
-                client.will_set(*self._will)
-
-        try:
-            credentials = read_credentials(connection)
-            if connection.username:
-                client.username_pw_set(connection.username, credentials.password)
-            if credentials.tls:
-                client.tls_set_context(credentials.tls)
-            client.on_socket_open = opened
-            client.connect(connection.host, connection.port, min(math.ceil(self._patience_ns / SECOND_NS), 65_535))
-        except (OSError, InputError) as error:
-            return error
-        return None
-
     async def pump(self) -> None:
         ping_every_ns = min(_PING_EVERY_NS, self._connection.max_delay_ns // 4)
+        patience_ns = self._client.patience_ns
         timer = self._loop.call_soon(self._stirred.set)
         due_ns = 0
         try:
@@ -170,8 +90,8 @@ class Session:
                 now_ns = monotonic_ns()
                 if self._accepted and now_ns >= due_ns:
                     self.ping()
-                if now_ns - (self._pings_ns[0] if self._pings_ns else self._pinged_ns) > self._patience_ns:
-                    raise LinkLostError(f"the broker was silent for {format_duration(self._patience_ns)}", Loss.SILENT)
+                if now_ns - (self._pings_ns[0] if self._pings_ns else self._pinged_ns) > patience_ns:
+                    raise LinkLostError(f"the broker was silent for {format_duration(patience_ns)}", Loss.SILENT)
                 if now_ns >= due_ns:
                     due_ns = now_ns + ping_every_ns
                     timer.cancel()
@@ -201,15 +121,15 @@ class Session:
 
     async def subscribe(self, topics: Sequence[str], qos: int) -> list[str]:
         """The topics that the broker refused."""
-        refused: list[str] = []
+        denied: list[str] = []
         for start in range(0, len(topics), _TOPICS_PER_SUBSCRIBE):
             some = topics[start : start + _TOPICS_PER_SUBSCRIBE]
             _, packet_id = self._client.subscribe([(topic, qos) for topic in some])
             self._flush()
             await self._until(lambda: packet_id in self._grants)  # noqa: B023
             grants = self._grants.pop(packet_id or 0)
-            refused += [topic for topic, grant in zip(some, grants, strict=False) if grant.is_failure]
-        return refused
+            denied += [topic for topic, grant in zip(some, grants, strict=False) if grant.is_failure]
+        return denied
 
     def unsubscribe(self, topics: Sequence[str]) -> None:
         for start in range(0, len(topics), _TOPICS_PER_SUBSCRIBE):
@@ -236,9 +156,9 @@ class Session:
     def close(self) -> None:
         """Say the last will ourselves and hang up. If the broker misses that, it publishes the will."""
         if self._socket and self._accepted and not self._client.want_write():
-            if self._will:
-                self._client.publish(*self._will)
-            with_will = self._will and self._connection.version == "5"
+            if will := self._client.last_will:
+                self._client.publish(*will)
+            with_will = will and self._connection.version == "5"
             self._client.disconnect(ReasonCode(PacketTypes.DISCONNECT, identifier=4) if with_will else None)
             self._flush()
         if sock := self._socket:
@@ -298,7 +218,7 @@ class Session:
     def _on_connect(self, _: Client, __: Any, ___: Any, code: ReasonCode, properties: Properties | None) -> None:
         self._packets += 1
         if code.is_failure:
-            self._lost = LinkLostError(f'the broker refused us: "{code}". {_ADVICE.get(str(code), "")}'.rstrip(" ."))
+            self._lost = refused(str(code))
             return
         self._accepted = True
         self.window = min(self.window, getattr(properties, "ReceiveMaximum", self.window))
@@ -307,13 +227,12 @@ class Session:
         self.ping()
 
     def _on_disconnect(self, _: Client, __: Any, flags: DisconnectFlags, code: ReasonCode, ___: Any) -> None:
+        lost = hung_up_early(tls=self._connection.tls)
         if self._accepted:
             why = f': "{code}"' if flags.is_disconnect_packet_from_server else ""
-            lost = LinkLostError(f"the broker closed the connection{why}", Loss.DISMISSED)
-        elif self._connection.tls:
-            lost = LinkLostError("the broker hung up before accepting us. It may want a client `certificate`")
-        else:
-            lost = LinkLostError("the broker hung up before accepting us. It may want mqtts:// or another `version`")
+            # After a stall it is our own silence that the broker has given up on.
+            stalled = monotonic_ns() - self._answered_ns > self._connection.max_delay_ns
+            lost = LinkLostError(f"the broker closed the connection{why}", Loss.SILENT if stalled else Loss.DISMISSED)
         self._lost = self._lost or lost
 
     def _on_subscribe(self, _: Client, __: Any, packet_id: int, grants: list[ReasonCode], ___: Any) -> None:
@@ -346,23 +265,3 @@ class Session:
         if sent_ns >= self._settled_ns:
             self.vouched_ns = sent_ns
             self.on_vouch()
-
-
-def _explain(error: OSError | InputError) -> LinkLostError:
-    match error:
-        case ssl.SSLCertVerificationError():
-            return LinkLostError(
-                f"the broker's certificate is not trusted: {error.verify_message.rstrip('.')}. Name the authority"
-                " that signed it as `ca`, and use a host name that it lists"
-            )
-        case ssl.SSLError():
-            return LinkLostError(f"TLS failed ({error.reason}). Check the port and the client `certificate`")
-        case TimeoutError():
-            return LinkLostError("the broker does not answer. Check its address and the firewall", Loss.SILENT)
-        case ConnectionRefusedError():
-            return LinkLostError("nothing listens at the broker's address. Check that it runs, and the port")
-        case socket.gaierror():
-            return LinkLostError("the broker's host name does not resolve")
-        case OSError():
-            return LinkLostError(f"cannot reach the broker: {error.strerror or error}")
-    return LinkLostError(str(error).rstrip("."))

@@ -1,6 +1,7 @@
 import asyncio
 import socket
 import time
+import tracemalloc
 
 import pytest
 
@@ -197,15 +198,39 @@ async def test_thousands_of_topics_are_subscribed_to(broker):
 @pytest.mark.parametrize("version", ["3.1.1", "5"])
 async def test_two_agents_with_one_client_id_say_so_and_back_off(broker, version, monkeypatch):
     monkeypatch.setattr(link, "_RIVAL_WAIT_S", (600, 600))
-    monkeypatch.setattr(link, "_LONGEST_WAIT_S", 0.1)
     async with (
-        listening(broker, DP, version=version) as (first, _),
-        listening(broker, DP, version=version, wait=False) as (second, notebook),
+        listening(broker, DP, version=version) as (first, one),
+        listening(broker, DP, version=version, wait=False) as (second, other),
     ):
-        (warning,) = await eventually(first.warnings)
+        (warning,) = await eventually(lambda: first.warnings() + second.warnings())
         assert '"edge-agent-unit3-broker-in"' in warning and "`client_id`" in warning
-        await eventually(notebook.up)
-        assert first.counters()["mqtt_in_connects_total"] == 3 and not second.warnings()
+        loser, winner = (one, other) if first.warnings() else (other, one)
+        await eventually(winner.up)
+        assert "`client_id`" in loser.why_down()
+
+
+async def test_restarts_of_the_broker_are_not_taken_for_a_shared_client_id(broker):
+    async with listening(broker, DP) as (mqtt, notebook):
+        for _ in range(3):
+            broker.kill()
+            await eventually(lambda: "nothing listens" in notebook.why_down())
+            broker.start()
+            await eventually(notebook.up)
+        assert not mqtt.warnings()
+
+
+async def test_an_enormous_payload_is_not_held_in_memory(broker):
+    payload = broker.log.with_name("payload")
+    payload.write_bytes(b"7" * 60_000_000)
+    async with listening(broker, DP) as (_, notebook):
+        tracemalloc.start()
+        try:
+            command = ["-h", "127.0.0.1", "-p", str(broker.port), "-t", "mill/dp", "-q", "1", "-f", payload]
+            await (await asyncio.create_subprocess_exec("mosquitto_pub", *command)).wait()
+            assert "over 1 MB" in await eventually(lambda: notebook.reason("dp"))
+            assert tracemalloc.get_traced_memory()[1] < 45_000_000
+        finally:
+            tracemalloc.stop()
 
 
 async def test_small_packets_are_not_held_back(broker):

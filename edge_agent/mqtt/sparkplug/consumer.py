@@ -13,8 +13,8 @@ from google.protobuf.message import DecodeError
 
 from edge_agent.config.mqtt import SparkplugTag
 from edge_agent.durations import SECOND_NS
+from edge_agent.mqtt.client import Message
 from edge_agent.mqtt.payloads import scaled_reading
-from edge_agent.mqtt.session import Message
 from edge_agent.mqtt.sparkplug.schema import (
     BD_SEQ,
     NAMESPACE,

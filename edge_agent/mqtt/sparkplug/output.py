@@ -16,10 +16,12 @@ from edge_agent.core.alarm import Alarm, Cause
 from edge_agent.core.result import Result
 from edge_agent.core.tick import Tick
 from edge_agent.durations import SECOND_NS
+from edge_agent.mqtt.client import Message
 from edge_agent.mqtt.forwarder import Forwarder
 from edge_agent.mqtt.link import Link
+from edge_agent.mqtt.losses import LinkLostError
 from edge_agent.mqtt.payloads import LARGEST_PAYLOAD_BYTES
-from edge_agent.mqtt.session import LinkLostError, Message, Session
+from edge_agent.mqtt.session import Session
 from edge_agent.mqtt.sparkplug.metrics import ALARM_METRICS, NO_RESULT, RESULT_METRICS, Device
 from edge_agent.mqtt.sparkplug.schema import BD_SEQ, NAMESPACE, REBIRTH, SEQ_MODULUS, DataType, Payload, named
 from edge_agent.ports import SensorInfo
