@@ -196,9 +196,13 @@ def _pairs(columns: _Columns, clocks: Sequence[Clock]) -> list[Group]:
     ordered = sorted(clocks, key=lambda clock: clock.columns)
     edges = [clock.columns[0] for clock in ordered] + [len(columns.headings)]
     spans = [[index for index in columns.free if start < index < end] for start, end in pairwise(edges)]
-    if len(clocks) < 2 or not all(
+    if len(clocks) < 2 or any(index < edges[0] and columns.headings[index] for index in columns.free):
+        return []
+    if not all(
         len(span) == 1 or (len(span) == 2 and _QUALITY_OF.fullmatch(f"_{columns.headings[span[1]]}")) for span in spans
     ):
+        return []
+    if (last := columns.cells[spans[-1][0]]) and not any(map(is_number, last)):
         return []
     groups = []
     for clock, span in zip(ordered, spans, strict=True):

@@ -1,0 +1,143 @@
+"""A model's card as tables of text, for the terminal and for the training report. It needs no extra."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from edge_agent.core.calibration import FILTER_SAMPLES, FILTER_TICKS
+from edge_agent.core.model import Model
+from edge_agent.durations import format_duration
+
+
+class Listing(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # The columns after these hold numbers.
+
+
+def number(value: float, digits: int = 4) -> str:
+    """So many significant digits, with no exponent at the sizes that a plant has."""
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+
+
+def amount(value: float, unit: str, digits: int = 4) -> str:
+    return f"{number(value, digits)} {unit}".strip()
+
+
+def share(fraction: float) -> str:
+    """Never rounds a little to none, or nearly all to all."""
+    if 0 < fraction < 0.001 or 0.999 < fraction < 1:
+        return "<0.1%" if fraction < 0.5 else ">99.9%"
+    return f"{fraction:.1%}".replace(".0%", "%")
+
+
+def instant(iso: str) -> str:
+    return iso[:19].replace("T", " ")
+
+
+def drift_limit(model: Model) -> str:
+    limit, mean = model.calibration.drift_limit, abs(model.card["target"]["mean"])
+    size = amount(limit, model.units.get(model.target, ""), 3)
+    return f"{size} ({limit / mean:.1%} of the mean)" if mean > 2 * limit else size
+
+
+def drift_filter(model: Model) -> str:
+    return f"{FILTER_SAMPLES} samples" if model.calibration.sparse_target else _ticks(model, FILTER_TICKS)
+
+
+def facts(model: Model) -> list[tuple[str, str]]:
+    data, target = model.card["data"], model.card["target"]
+    span = f", {instant(data['first_time'])} to {instant(data['last_time'])} UTC" if data["first_time"] else ""
+    stretches = f" in {data['segments']:,} stretches" if data["segments"] > 1 else ""
+    lines = [
+        ("Model", model.id),
+        ("Target", f"{model.target}, trained from {number(target['low'])} to {amount(target['high'], target['unit'])}"),
+        ("Method", f"{model.card['method']}, seed {model.card['seed']}"),
+        ("Period", format_duration(model.period_ns)),
+        ("Warm-up", _ticks(model, model.warm_up_ticks) if model.warm_up_ticks else "none"),
+        ("Trained on", f"{data['fitted_rows']:,} of {data['rows']:,} rows{stretches}{span}"),
+        ("Left out", "; ".join(f"{count:,}: {why}" for why, count in data["left_out"].items() if count)),
+        ("Running when", ", ".join(data["running_when"])),
+        ("Excluded", ", ".join(data["exclude"])),
+        ("Drift limit", f"{drift_limit(model)}, on the residual filtered over {drift_filter(model)}"),
+    ]
+    return [(name, text) for name, text in lines if text]
+
+
+def scores(model: Model) -> Listing:
+    def row(name: str, score: Mapping[str, Any]) -> list[str]:
+        return [name, number(score["rmse"]), f"{score['r2']:.3f}", *(number(score[key], 3) for key in extremes)]
+
+    extremes = ("mne", "mpe", "bias")
+    rows = [row("this model", model.card["validation"]), *(row(one["name"], one) for one in model.card["baselines"])]
+    return Listing(("", "RMSE", "R²", "MNE", "MPE", "Bias"), rows)
+
+
+def members(model: Model) -> Listing:
+    rows = [
+        [one["name"], str(one["settings"]), number(one["rmse"]), f"{one['share']:.0%}" if one["share"] else "left out"]
+        for one in model.card["members"]
+    ]
+    return Listing(("Member", "Settings", "RMSE", "Weight"), rows, 2)
+
+
+def inputs_by_influence(model: Model) -> list[Mapping[str, Any]]:
+    return sorted(model.card["inputs"], key=lambda one: -one["influence"])
+
+
+def inputs(model: Model) -> Listing:
+    rows = [
+        [
+            one["name"] + (" (derived)" if one["derived"] else ""),
+            one["unit"],
+            number(one["low"]),
+            number(one["high"]),
+            number(one["gain"], 3),
+            _ticks(model, one["delay_ticks"]),
+            _ticks(model, one["response_ticks"]),
+            f"{one['influence']:.0%}",
+        ]
+        for one in inputs_by_influence(model)
+    ]
+    return Listing(("Input", "Unit", "Lowest", "Highest", "Gain", "Delay", "63% after", "Influence"), rows, 2)
+
+
+def dropped(model: Model) -> list[str]:
+    return [f'"{one["name"]}" is not used: it {one["reason"]}.' for one in model.card["dropped"]]
+
+
+def _ticks(model: Model, ticks: int) -> str:
+    return format_duration(ticks * model.period_ns) if ticks else "0"
+
+
+def show_card(model: Model, console: Console) -> None:
+    console.print(_grid(Listing(("", ""), facts(model), 2)))
+    unit = model.units.get(model.target)
+    title = f"Validation on {model.card['validation']['rows']:,} rows, each estimated from earlier rows alone"
+    console.print(_text(f"\n{title}{f' ({unit})' if unit else ''}"), soft_wrap=True)
+    console.print(_grid(scores(model)))
+    for listing in (members(model), inputs(model)):
+        if listing.rows:
+            console.print()
+            console.print(_grid(listing))
+    if remarks := dropped(model) + [f"Warning: {warning}" for warning in model.card["warnings"]]:
+        console.print()
+        for remark in remarks:
+            console.print(_text(remark), soft_wrap=True)
+
+
+def _grid(listing: Listing) -> Table:
+    grid = Table(box=None, pad_edge=False, show_header=any(listing.headings))
+    for place, heading in enumerate(listing.headings):
+        grid.add_column(heading, justify="left" if place < listing.text_columns else "right", overflow="fold")
+    for row in listing.rows:
+        grid.add_row(*map(_text, row))
+    return grid
+
+
+def _text(text: str) -> Text:
+    """A tag's name is neither markup nor an escape code."""
+    return Text("".join(letter for letter in text if letter.isprintable() or letter == "\n"))
