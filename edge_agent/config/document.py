@@ -120,6 +120,8 @@ class _Reader:
         before = self._count
         self._admit(event, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
+            if event.style == '"' and re.search("[\x00-\x1f]", event.value):
+                raise self._stop(event, f"this value holds a control character. {_BACKSLASH}")
             node = _Node(None if event.implicit[0] and event.value in _NOTHING else event.value, 1, 0)
         else:
             is_block = isinstance(event, yaml.MappingStartEvent)
@@ -194,8 +196,10 @@ def _about_blank(key: str, in_braces: bool) -> str:
 
 
 _QUOTE = 'Put a value in quotes if it holds ": ", " #", a comma or brackets, or starts with a sign such as % or @.'
+_BACKSLASH = "Inside double quotes a backslash is special. Use single quotes, or / in a path."
 _LIKELY_FIXES = (
-    ("escape|hexdecimal", "Inside double quotes a backslash is special. Use single quotes, or / in a path."),
+    ("escape|hexdecimal", _BACKSLASH),
+    ("nesting", f"A config is nested at most {DEEPEST_NESTING} deep."),
     ("quoted scalar", "Close the quotes."),
     ("flow mapping", f"Close the {{ with }}, and put a comma between its settings. {_QUOTE}"),
     ("flow sequence", f"Close the [ with ]. {_QUOTE}"),
@@ -209,7 +213,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
     """The parser notices a slip some way past it, so the line is the one where the unfinished thing began."""
     said = f"{error.problem} {error.context or ''}".strip()
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    for number, text in enumerate(content.splitlines()[:line], 1):
+    lines = content.splitlines()
+    for number, text in enumerate(lines[:line], 1):
         if re.match(rb" *\t", text):
             return Problem(number, "this line is indented with a tab, which YAML forbids. Use spaces.")
         if re.match(rb" *\xc2\xa0|[^#]*?:\xc2\xa0", text):
@@ -217,4 +222,4 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
     if error.context_mark and re.search("flow|quoted|simple key", said):
         line = error.context_mark.line + 1
     fix = next((fix for pattern, fix in _LIKELY_FIXES if re.search(pattern, said)), _QUOTE)
-    return Problem(line, f"this is not valid YAML ({error.problem}). {fix}")
+    return Problem(min(line, len(lines)), f"this is not valid YAML ({error.problem}). {fix}")

@@ -1,0 +1,155 @@
+"""Changing a running agent."""
+
+import asyncio
+import shutil
+import socket
+
+import pytest
+
+from edge_agent.errors import InputError
+from tests.peers.loopback import eventually, free_port
+
+
+def no_gap(mill, sensor="mill"):
+    numbers = sorted({message["seq"] for message in mill.heard(sensor) + mill.heard(f"{sensor}/backfill")})
+    return numbers and numbers == list(range(numbers[0], numbers[-1] + 1))
+
+
+async def test_adding_a_sensor_disturbs_neither_the_others_nor_the_connections(mill, running):
+    async with running(mill.save()) as agent:
+        mill.hard_error = 15
+        await agent.next(drift="alarm")
+        since, before = len(agent.ticks), (await agent.ask("status"))["counters"]
+        mill.config["sensors"]["twin"] = {"model": "next.npz"}
+        mill.save()
+        assert (await agent.ask("reload"))["changes"] == {"sensors_added": ["twin"]}
+        await agent.next("twin", quality="good")
+        assert {(one.quality.label, one.drift) for one in agent.results(since=since)} == {("good", "alarm")}
+        after = (await agent.ask("status"))["counters"]
+        connects = [name for name in before if name.endswith("connects_total")]
+        assert connects and all(after[name] == before[name] for name in connects)
+        assert list(agent.sensors) == ["mill", "twin"] and agent.calls == ["open"]
+
+
+async def test_a_bad_config_model_port_or_secret_changes_nothing(mill, running, ids):
+    async with running(config := mill.save()) as agent:
+        await agent.next(quality="good")
+        since = len(agent.ticks)
+        mill.config["sensors"]["mill"]["model"] = "next.npz"
+        good = mill.save().read_text()
+        (mill.folder / "cut.npz").write_bytes((mill.folder / "next.npz").read_bytes()[:-200])
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            listen = f"opc.tcp://127.0.0.1:{taken.getsockname()[1]}"
+            for text, said in (
+                ("sensors: {", "not valid YAML"),
+                (good.replace("next.npz", "cut.npz"), "damaged"),
+                (good + "state_dir: elsewhere\n", "only with a restart"),
+                (good.replace("    max_delay", "    username: u\n    password: {file: gone}\n    max_delay"), "secret"),
+                (good + f"  opcua_server: {{listen: '{listen}', security: none}}\n", listen.rpartition(":")[2]),
+            ):
+                config.write_text(text)
+                with pytest.raises(InputError, match=f"(?s){said}.*runs on as before"):
+                    await agent.ask("reload")
+        await agent.next()
+        assert {(one.quality.label, one.model) for one in agent.results(since=since)} == {("good", ids["flow"])}
+        assert "reload was refused" in str((await agent.ask("status"))["warnings"])
+        assert mill.client.payloads(f"{mill.name}/{mill.name}/status") == [b"online"]
+
+        config.write_text(good)
+        await agent.ask("reload")
+        await agent.next(model=ids["next"])
+        assert "reload" not in str((await agent.ask("status"))["warnings"])
+
+
+async def test_results_queued_in_an_outage_survive_a_refused_reload_and_a_replaced_output(mill, broker, running):
+    async with running(config := mill.save()) as agent:
+        await eventually(mill.heard)
+        broker.freeze()
+        await agent.until(lambda status: status["counters"]["mqtt_backlog"] > 3)
+        config.write_text("oops")
+        with pytest.raises(InputError):
+            await agent.ask("reload")
+        mill.config["publish"]["mqtt"]["max_backlog"] = "20MB"
+        mill.config["recorder"] = {"max_size": "20MB"}
+        mill.save()
+        assert (await agent.ask("reload"))["changes"] == {"outputs_changed": ["mqtt", "recorder"]}
+        broker.thaw()
+        await agent.next()
+        made = {result.fields()["time"] for result in agent.results()}
+        await eventually(lambda: made <= {message["time"] for message in mill.heard() + mill.heard("mill/backfill")})
+        assert no_gap(mill)
+
+
+async def test_a_moved_connection_keeps_no_value_from_the_old_one(mill, broker, running):
+    async with running(mill.save()) as agent:
+        await agent.next(quality="good")
+        mill.config["connections"]["broker"]["url"] = f"mqtt://127.0.0.1:{free_port()}"
+        mill.save()
+        await agent.ask("reload")
+        assert (await agent.next()).value is None
+        mill.config["connections"]["broker"]["url"] = broker.url
+        mill.save()
+        await asyncio.gather(agent.ask("reload"), agent.ask("reload"))
+        await agent.next(quality="good")
+
+
+async def test_a_renewed_password_is_taken_up_although_the_config_reads_the_same(mill, running):
+    (secret := mill.folder / "password").write_text("old")
+    mill.config["connections"]["broker"] |= {"username": "agent", "password": {"file": "password"}}
+    async with running(mill.save()) as agent:
+        assert (await agent.ask("reload"))["changes"] == {}
+        secret.write_text("new")
+        assert (await agent.ask("reload"))["changes"] == {
+            "connections_changed": ["broker"],
+            "outputs_changed": ["mqtt"],
+        }
+
+
+async def test_a_shadow_is_compared_promoted_and_rolled_back_across_restarts(mill, running, ids):
+    mill.hard_error = 1  # The plant has moved to where the next model expects it.
+    mill.config["sensors"]["mill"]["shadow"] = "next.npz"
+    async with running(mill.save()) as agent:
+        status = await agent.until(lambda status: status["sensors"][0]["shadow"]["compared_ticks"] > 5)
+        shadow = status["sensors"][0]["shadow"]
+        assert shadow["rmse"] < 0.4 and shadow["in_service_rmse"] == pytest.approx(1, abs=0.4)
+        assert {message["model"] for message in mill.heard()} == {ids["flow"]}
+        await agent.ask("promote")
+        assert (await agent.next()).fields().items() >= {"model": ids["next"], "quality": "good"}.items()
+        with pytest.raises(InputError, match="already"):
+            await agent.ask("promote")
+
+    shutil.copy(mill.folder / "third.npz", mill.folder / "next.npz")
+    async with running(mill.save()) as agent:
+        assert (await agent.next()).model == ids["next"]
+        assert (await agent.ask("status"))["sensors"][0]["shadow"]["model"] == ids["third"]
+        await agent.ask("rollback")
+        with pytest.raises(InputError, match="no earlier model"):
+            await agent.ask("rollback")
+    async with running(mill.save()) as agent:
+        assert (await agent.next()).model == ids["flow"]
+
+
+async def test_an_overwritten_model_file_can_be_rolled_back_until_the_config_names_another(mill, running, ids):
+    async with running(mill.save()) as agent:
+        shutil.copy(mill.folder / "next.npz", mill.folder / "flow.npz")
+        await agent.ask("reload")
+        assert (await agent.next()).model == ids["next"]
+        await agent.ask("rollback")
+        assert (await agent.ask("reload"))["overridden"] == ["mill"]
+        assert (await agent.next()).model == ids["flow"]
+        mill.config["sensors"]["mill"]["model"] = "third.npz"
+        mill.save()
+        await agent.ask("reload")
+        assert (await agent.next()).model == ids["third"]
+        assert {copy.stem for copy in (mill.folder / "state/models").iterdir()} == {ids["third"], ids["flow"]}
+
+
+async def test_a_lost_promoted_model_does_not_prevent_a_start(mill, running, ids):
+    mill.config["sensors"]["mill"]["shadow"] = "next.npz"
+    async with running(mill.save()) as agent:
+        await agent.ask("promote")
+    del mill.config["sensors"]["mill"]["shadow"]
+    shutil.rmtree(mill.folder / "state/models")
+    async with running(mill.save()) as agent:
+        assert (await agent.next()).model == ids["flow"]
+        assert f"cannot run the model {ids['next']}" in str((await agent.ask("status"))["warnings"])
