@@ -28,9 +28,13 @@ def command(
     ] = None,
     start: Annotated[str, _option("TIME", "2026-03-14 08:00, or 30d before the end. Default: 7d.", "--from")] = "7d",
     end: Annotated[str | None, _option("TIME", "A time, or 2h ago. Default: now.", "--to")] = None,
-    time_zone: Annotated[str | None, _option("ZONE", "Of --from and --to, such as Europe/Berlin. Default: UTC.")] = None,
+    time_zone: Annotated[
+        str | None, _option("ZONE", "Of --from and --to, such as Europe/Berlin. Default: UTC.")
+    ] = None,
     period: Annotated[str | None, _option("DURATION", "Time between rows. Default: the history's spacing.")] = None,
-    hold: Annotated[str | None, _option("DURATION", "How long a sample holds. Default: while any tag is logged.")] = None,
+    hold: Annotated[
+        str | None, _option("DURATION", "How long a sample holds. Default: while any tag is logged.")
+    ] = None,
     under: Under = None,
     connection: Connection = None,
     *,

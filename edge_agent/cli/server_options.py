@@ -31,6 +31,10 @@ class Login:
     settings: dict[str, Any]  # As in a connection's block of the config.
     state_dir: Path | None
 
+    @property
+    def files(self) -> list[Path]:
+        return [path] if (path := self.settings.get("password", {}).get("file")) else []
+
     def access(self, server: str, connection: str | None) -> "Access":
         from edge_agent.commissioning.access import Access
 

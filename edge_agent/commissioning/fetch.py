@@ -129,7 +129,9 @@ async def _columns(session: Session, access: Access, request: Request) -> list[_
     if not kept:
         raise InputError(f"{session.url} marks no tag here as having history. Name the tags, or use an export.")
     if len(kept) > MOST_TAGS:
-        raise InputError(f"That is {len(kept):,} tags, and a table takes {MOST_TAGS}. Name them, or give --under FOLDER.")
+        raise InputError(
+            f"That is {len(kept):,} tags, and a table takes {MOST_TAGS}. Name them, or give --under FOLDER."
+        )
     names = [column.name for column in kept]
     for column in kept:
         if names.count(column.name) > 1:

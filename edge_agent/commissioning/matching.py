@@ -54,7 +54,11 @@ async def variables_under(session: Session, under: str | None) -> list[Variable]
         for variable in variables
         if any(variable.path[:depth] in wanted for depth in range(1, len(variable.path)))
         # A flat server has its folders only in its names.
-        or any(plain(under) in _endings(parts[:depth]) for parts in [_parts(variable.identifier)] for depth in range(len(parts)))
+        or any(
+            plain(under) in _endings(parts[:depth])
+            for parts in [_parts(variable.identifier)]
+            for depth in range(len(parts))
+        )
     ]
     if not inside:
         names = sorted(".".join(folder) for folder in folders)

@@ -1,6 +1,7 @@
 """`trust`: whose certificates an agent accepts."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,7 +12,7 @@ _SHORTEST_FINGERPRINT = 16
 
 
 def certificates_of(place: Path) -> Certificates:
-    """Of a config or a state folder."""
+    """Of a config or a state folder. Raises PermissionError."""
     if place.is_dir():
         if not (place / "pki").is_dir():
             raise InputError(f"{place} holds no certificates. Give the agent's config, or its state_dir.")
@@ -19,6 +20,8 @@ def certificates_of(place: Path) -> Certificates:
     from edge_agent.config.load import load_config  # It loads Numba, which a folder does not need.
 
     config = load_config(place)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        (config.state_dir / "pki").stat()  # Or a folder that is closed to this user would look empty.
     return Certificates(config.state_dir, config.name)
 
 
@@ -56,7 +59,9 @@ def distrust(certificates: Certificates, which: str, role: str | None) -> str:
     fingerprint = _read(Path(which)).fingerprint if Path(which).is_file() else which
     peers, certificate = _choose(fingerprint, known, "is trusted")
     peers.distrust(certificate)
-    return f'The {peers.role} "{certificate.name}" is no longer trusted. Restart the agent to end a session it has open.'
+    return (
+        f'The {peers.role} "{certificate.name}" is no longer trusted. Restart the agent to end a session it has open.'
+    )
 
 
 def _lists(certificates: Certificates, role: str | None) -> list[TrustList]:

@@ -1,0 +1,69 @@
+"""`edge-agent init`: write a config from a model and a server."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_agent.cli.server_options import Login, Under, logs_in
+from edge_agent.errors import InputError
+
+
+@logs_in
+def command(
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="What `edge-agent train` wrote.")],
+    url: Annotated[str, typer.Argument(metavar="URL", help="The plant's server, such as opc.tcp://10.0.0.5:4840.")],
+    out: Annotated[Path, typer.Option(metavar="CONFIG", help="The config to write. It names the agent.")],
+    under: Under = None,
+    tag: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TAG=NAME", help="The server's name for one of the model's tags. May be repeated."),
+    ] = None,
+    listen: Annotated[
+        str, typer.Option(metavar="URL", help="Where the agent serves its estimates.")
+    ] = "opc.tcp://127.0.0.1:4841",
+    force: Annotated[bool, typer.Option("--force", help="Replace the config if there is one.")] = False,
+    *,
+    login: Login,
+) -> None:
+    """Write a config for a model, finding its tags on an OPC UA server by name."""
+    import asyncio
+
+    from edge_agent.commissioning.access import Access, section_from_options
+    from edge_agent.commissioning.draft import draft_config, match_tags
+    from edge_agent.config.opcua_server import OpcUaServer
+    from edge_agent.config.schema import as_name
+    from edge_agent.historian.write import refuse_overwriting, replacing
+    from edge_agent.storage.model_file import load_model
+
+    access = Access.by_address(url, login.settings, login.state_dir or out.parent / "state", as_name(out.stem))
+    section_from_options(OpcUaServer, {"listen": listen})
+    refuse_overwriting(out, [*models, *login.files])
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. Add --force to replace it, or choose another name.")
+    if not out.parent.is_dir():
+        raise InputError(f"There is no folder {out.parent}. Make it, or choose another place for {out.name}.")
+    if len({as_name(path.stem) for path in models}) < len(models):
+        raise InputError("Each sensor is named after its model's file, and two have the same name. Rename one.")
+    given = {name.strip(): text.strip() for name, _, text in (pair.partition("=") for pair in tag or ())}
+    if not all(given.values()):
+        raise InputError("--tag takes the model's tag and the server's name for it, as in --tag air_flow=MillA.FT101.")
+    loaded = {path: load_model(path) for path in models}
+
+    matches = asyncio.run(match_tags(access, list(loaded.values()), under, given))
+    draft = draft_config(out, loaded, access, matches, listen)
+    with replacing(out) as file:
+        file.write(draft.text)
+    total = len(matches.found) + len(matches.missed)
+    print(f"Wrote {out}, with {len(matches.found)} of {total} tags matched:", *draft.report, sep="\n")
+    if matches.missed:
+        print(
+            "" if not draft.complete else "Every input has its tag, so it runs as it is. ",
+            f"To match the rest, fill them in from `edge-agent browse {shlex.quote(url)} WORD`, or run this again"
+            " with --force and --under FOLDER or --tag TAG=NAME.",
+            sep="",
+        )
+    if not draft.complete:
+        raise typer.Exit(1)
+    print(f"Next: edge-agent check {shlex.quote(str(out))}")

@@ -1,0 +1,151 @@
+"""`init`: a config from models and a server, with their tags matched by name."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge_agent.commissioning.access import Access
+from edge_agent.commissioning.matching import Matcher, is_node_id, variables_under
+from edge_agent.commissioning.ranges import UNSCALED, TrainedRange, scaling_keys, stated_scaling
+from edge_agent.commissioning.wording import amount, printable, quoted, tag_line
+from edge_agent.config.schema import as_name
+from edge_agent.core.model import Model
+from edge_agent.core.result import PROCESS, UNKNOWN
+from edge_agent.durations import format_duration
+from edge_agent.errors import InputError, did_you_mean
+from edge_agent.opcua.catalogue import Present, Variable, read_present, variables_at
+from edge_agent.tags import Quality
+from edge_agent.training.periods import read_condition
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    text: str
+    report: list[str]
+    complete: bool  # Every input has its tag.
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    found: Mapping[str, tuple[Variable, Present]]
+    missed: Mapping[str, str]  # Why, worded to follow the tag's name.
+
+
+async def match_tags(access: Access, models: Sequence[Model], under: str | None, given: Mapping[str, str]) -> Matches:
+    """`given` has the server's name, or the node id, of the tags whose own name does not lead to them."""
+    wanted = {name: given.get(name, name) for model in models for name in _names(model)}
+    for name in given.keys() - wanted.keys():
+        raise InputError(f'--tag: no model uses "{name}". {did_you_mean(name, wanted)}')
+    async with access.visit() as session:
+        matcher = Matcher(await variables_under(session, under))
+        direct = await variables_at(session, [text for text in wanted.values() if is_node_id(text)])
+        found, missed = {}, {}
+        for name, text in wanted.items():
+            candidates = [direct[text]] if text in direct else matcher.candidates(text)
+            if len(candidates) == 1:
+                found[name] = candidates[0]
+            else:
+                missed[name] = matcher.why_not(text)
+        # Two columns of a history are two signals, so one of the guesses is wrong.
+        for model in models:
+            nodes = [found[name].node for name in _names(model) if name in found]
+            for name in _names(model):
+                if name in found and name not in given and nodes.count(found[name].node) > 1:
+                    missed[name] = f"fits {found.pop(name).name}, and so does another tag"
+        present = await read_present(session, list(found.values()))
+    return Matches(dict(zip(found, zip(found.values(), present, strict=True), strict=True)), missed)
+
+
+def draft_config(out: Path, models: Mapping[Path, Model], access: Access, matches: Matches, listen: str) -> Draft:
+    trained = {name: TrainedRange.of(one, name) for one in models.values() for name in (*one.inputs, one.target)}
+    tags, report = [], []
+    width = max(map(len, [*matches.found, *matches.missed]))
+    for name, (variable, now) in matches.found.items():
+        usable = name in trained and now.quality is not Quality.BAD
+        scaling = (stated_scaling(now.number, now.unit, trained[name]) if usable else None) or UNSCALED
+        converted = f"{now.unit} to {trained[name].unit}" if scaling != UNSCALED else ""
+        line = tag_line(_tag(name), access.name, variable.address, scaling_keys(scaling))
+        tags.append(line + (f"  # {printable(converted)}" if converted else ""))
+        value = now.status if now.quality is Quality.BAD else amount(now.number, now.unit)
+        report.append(f"  {name:{width}}  {variable.name} = {value}{converted and f', converted from {converted}'}")
+    for name, why in matches.missed.items():
+        tags.append(f"  # {tag_line(_tag(name), access.name, 'nsu=…;s=…').strip()}  # {printable(why)}")
+        report.append(f"  {name:{width}}  NOT MATCHED: it {why}")
+
+    lines = [
+        "# Paths are relative to this file. After an edit, run `edge-agent check` on it.",
+        f"name: {quoted(as_name(out.stem))}",
+        f"state_dir: {_beside(out, access.certificates.state_dir)}",
+        "",
+        "connections:",
+        *_connection(out, access),
+        "",
+        "tags:",
+        *tags,
+        "",
+        "sensors:",
+        *(line for path, model in models.items() for line in _sensor(out, path, model, matches)),
+        "",
+        "publish:",
+        f"  opcua_server: {{listen: {quoted(listen)}}}  # For other machines, listen on this PC's own address.",
+        "  # mqtt: {to: broker, prefix: softsensors}",
+    ]
+    complete = all(name in matches.found for model in models.values() for name in model.inputs)
+    return Draft("\n".join(lines) + "\n", [printable(line) for line in report], complete)
+
+
+def _names(model: Model) -> list[str]:
+    return list(dict.fromkeys([*model.inputs, model.target, *(tag for tag, _, _ in _running(model))]))
+
+
+def _running(model: Model) -> list[tuple[str, str, float]]:
+    """The condition under which it was trained. A sensor takes only one."""
+    return [read_condition(text) for text in model.card.get("data", {}).get("running_when", [])[:1]]
+
+
+def _tag(name: str) -> str:
+    return f"{name}_tag" if name in (PROCESS, UNKNOWN) else name
+
+
+def _beside(config: Path, path: Path) -> str:
+    """Relative if it is in the config's folder or below it, so that the folder can be moved as a whole."""
+    full, folder = Path(os.path.realpath(path.parent), path.name), config.parent.resolve()
+    return quoted(str(full.relative_to(folder) if full.is_relative_to(folder) else full))
+
+
+def _connection(out: Path, access: Access) -> list[str]:
+    connection = access.connection
+    settings = {"url": quoted(connection.url), "security": connection.security, "policy": connection.policy}
+    if connection.username and (secret := connection.password):
+        place = f"file: {_beside(out, secret.file)}" if secret.file else f"env: {quoted(str(secret.env))}"
+        settings |= {"username": quoted(connection.username), "password": f"{{{place}}}"}
+    return [
+        f"  {access.name}:",
+        *(f"    {key}: {value}" for key, value in settings.items() if value),
+        '  # broker: {url: "mqtt://127.0.0.1:1883"}',
+    ]
+
+
+def _sensor(out: Path, path: Path, model: Model, matches: Matches) -> list[str]:
+    def when(name: str) -> str:
+        return "    " if name in matches.found else "    # "
+
+    lines = [
+        f"  {quoted(as_name(path.stem))}:",
+        f"    model: {_beside(out, path)}  # An estimate every {format_duration(model.period_ns)}.",
+        *(f"    inputs: {{{renamed}}}" for renamed in [_renamed(model)] if renamed),
+        f"{when(model.target)}hard_sensor: {quoted(_tag(model.target))}",
+    ]
+    for tag, comparison, limit in _running(model):
+        side = "above" if comparison in ("above", ">", ">=") else "below"
+        lines.append(f"{when(tag)}running_when: {{tag: {quoted(_tag(tag))}, {side}: {limit:.10g}}}")
+    if not _running(model):
+        lines.append(
+            "    # running_when: {tag: motor_current, above: 10}  # While the plant is stopped, nothing is judged."
+        )
+    return [*lines, "    # drift: {tolerance: 3%}  # Left out, the limit that training found."]
+
+
+def _renamed(model: Model) -> str:
+    return ", ".join(f"{name}: {_tag(name)}" for name in model.inputs if _tag(name) != name)

@@ -1,0 +1,51 @@
+"""Running the agent's own sources for a moment, to hear what it would hear."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+
+from edge_agent.config.opcua import OpcUaTag
+from edge_agent.config.schema import Tag
+from edge_agent.ports import Source
+from edge_agent.tags import LinkStatus, Quality, Reading
+
+
+class Heard:
+    """An inlet that keeps the last word on each tag and link."""
+
+    def __init__(self) -> None:
+        self.readings: dict[str, Reading] = {}
+        self.up: set[str] = set()
+        self.troubles: dict[str, str] = {}  # Why each link was last down.
+
+    def take(self, reading: Reading) -> None:
+        self.readings[reading.tag] = reading
+
+    def link(self, status: LinkStatus) -> None:
+        if status.alive_until_ns is None:
+            self.up.discard(status.connection)
+            self.troubles[status.connection] = status.reason or ""
+        else:
+            self.up.add(status.connection)
+
+    def has_all(self, connections: Sequence[str], tags: Mapping[str, Tag]) -> bool:
+        """A server's first word on a tag is its last. On a broker, a retained value may yet be followed by a live one."""
+        return self.up.issuperset(connections) and all(
+            name in self.readings and (isinstance(tag, OpcUaTag) or self.readings[name].quality is not Quality.BAD)
+            for name, tag in tags.items()
+            if tag.connection in connections
+        )
+
+
+async def listen(sources: Mapping[str, Source], tags: Mapping[str, Tag], wait_s: float) -> Heard:
+    heard, deadline_s = Heard(), time.monotonic() + wait_s
+    async with asyncio.TaskGroup() as tasks:
+        running = [tasks.create_task(source.run(heard)) for source in sources.values()]
+        while time.monotonic() < deadline_s and not heard.has_all(list(sources), tags):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        # A source that stops may say that its link is down.
+        snapshot = Heard()
+        snapshot.readings, snapshot.up, snapshot.troubles = dict(heard.readings), set(heard.up), dict(heard.troubles)
+        for task in running:
+            task.cancel()
+    return snapshot

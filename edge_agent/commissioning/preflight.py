@@ -1,0 +1,133 @@
+"""`check`: all that can be learnt about a config before it runs. It publishes nothing, so it may run beside the agent."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Iterator, Mapping
+
+import numpy as np
+
+from edge_agent.agent.sources import make_source
+from edge_agent.commissioning.access import Access
+from edge_agent.commissioning.findings import Finding, Verdict
+from edge_agent.commissioning.host import check_host
+from edge_agent.commissioning.listening import listen
+from edge_agent.commissioning.ranges import TrainedRange, compare
+from edge_agent.commissioning.servers import check_server
+from edge_agent.commissioning.wording import amount, some
+from edge_agent.config.load import Setup
+from edge_agent.config.opcua import OpcUaConnection, OpcUaTag
+from edge_agent.config.schema import Tag
+from edge_agent.core.mechanism import pack, with_derived
+from edge_agent.core.settings import SensorSettings
+from edge_agent.durations import SECOND_NS, format_duration
+from edge_agent.errors import InputError
+from edge_agent.ports import Source
+from edge_agent.tags import Quality, Reading
+
+
+async def preflight(setup: Setup, wait_ns: int) -> AsyncIterator[Finding]:
+    config = setup.config
+    for finding in check_host(config):
+        yield finding
+
+    servers = [Access.of(config, name) for name, one in config.connections.items() if isinstance(one, OpcUaConnection)]
+    written = config.publish.write_back.items()
+    reports = await asyncio.gather(
+        *(check_server(one, {name: to for name, to in written if to.connection == one.name}) for one in servers)
+    )
+    units = {tag: unit for report in reports for tag, unit in report.units.items()}
+    unreached = {server.name for server, report in zip(servers, reports, strict=True) if not report.reached}
+    for finding in (finding for report in reports for finding in report.findings):
+        yield finding
+
+    sources: dict[str, Source] = {}
+    period_ns = min(sensor.model.period_ns for sensor in setup.sensors)
+    for name in (name for name in config.connections if name not in unreached):
+        try:
+            sources[name] = make_source(config, name, period_ns, role="check")
+        except InputError as error:
+            yield Finding(Verdict.FAIL, f"connection {name}", str(error))
+    heard = await listen(sources, config.tags, wait_ns / SECOND_NS)
+    for name in sources:
+        subject, connection = f"connection {name}", config.connections[name]
+        if name not in heard.up:
+            why = heard.troubles.get(name) or "no answer"
+            yield Finding(Verdict.FAIL, subject, f"not up after {format_duration(wait_ns)}: {why}")
+        elif not isinstance(connection, OpcUaConnection):
+            yield Finding(Verdict.OK, subject, f"{connection.url}, MQTT {connection.version}.")
+
+    live = {name: tag for name, tag in config.tags.items() if tag.connection in heard.up}
+    readings = {name: heard.readings[name] for name in live if name in heard.readings}
+    values = {name: reading.value for name, reading in readings.items() if reading.quality is not Quality.BAD}
+    ranges = _trained_ranges(setup, values)
+    for name, tag in live.items():
+        for verdict, text in _tag(tag, readings.get(name), units.get(name, ""), ranges.get(name, {}), wait_ns):
+            yield Finding(verdict, f"tag {name}", text)
+    for sensor in setup.sensors:
+        verdict, text = _sensor(sensor, values)
+        yield Finding(verdict, f"sensor {sensor.name}", text)
+
+
+def _is_stopped(sensor: SensorSettings, values: Mapping[str, float]) -> bool:
+    if not (rule := sensor.running_when) or rule.tag not in values:
+        return False
+    low, high = -math.inf if rule.above is None else rule.above, math.inf if rule.below is None else rule.below
+    return not low < values[rule.tag] < high
+
+
+def _trained_ranges(setup: Setup, values: Mapping[str, float]) -> dict[str, dict[TrainedRange, bool]]:
+    """For each tag, the ranges of the models that read it, and whether their plant is stopped."""
+    ranges: dict[str, dict[TrainedRange, bool]] = {}
+    for sensor in setup.sensors:
+        for model in filter(None, (sensor.model, sensor.shadow)):
+            measured = (sensor.hard_sensor, sensor.reference and sensor.reference.tag)
+            uses = [
+                *zip(sensor.tags_of(model), model.inputs, strict=True),
+                *((tag, model.target) for tag in measured if tag),
+            ]
+            for tag, name in uses:
+                ranges.setdefault(tag, {})[TrainedRange.of(model, name)] = _is_stopped(sensor, values)
+    return ranges
+
+
+def _tag(
+    tag: Tag, reading: Reading | None, unit: str, ranges: Mapping[TrainedRange, bool], wait_ns: int
+) -> Iterator[tuple[Verdict, str]]:
+    if isinstance(tag, OpcUaTag):
+        fix = "Check the instrument, or find the right node with `edge-agent browse`."
+    else:
+        fix = "Check the tag's settings and its publisher, or give a longer --wait."
+    if reading is None:
+        yield Verdict.FAIL, f"nothing came in {format_duration(wait_ns)}. {fix}"
+    elif reading.quality is Quality.BAD:
+        yield Verdict.FAIL, f"it {str(reading.reason).rstrip('.')}. {fix}"
+    else:
+        if reading.quality is Quality.UNCERTAIN:
+            yield Verdict.WARN, f"it {reading.reason or 'is uncertain'}, so estimates will be uncertain. {fix}"
+        for trained, stopped in ranges.items():
+            yield compare(reading.value, (tag.scale, tag.offset), unit, trained, stopped=stopped)
+        if not ranges:
+            yield Verdict.OK, f"{amount(reading.value)}; no model reads it."
+
+
+def _sensor(sensor: SensorSettings, values: Mapping[str, float]) -> tuple[Verdict, str]:
+    model, tags = sensor.model, sensor.tags_of(sensor.model)
+    about = f"model {model.id}, every {format_duration(model.period_ns)}"
+    if missing := [tag for tag in tags if tag not in values]:
+        return Verdict.FAIL, f"{about}. It has no estimate without {some(missing)}. Mend what failed above."
+    if _is_stopped(sensor, values):
+        return Verdict.WARN, f"{about}. By its running_when the plant is stopped. If it is not, correct that limit."
+    inputs = with_derived(pack(model.derived, model.inputs), np.array([[values[tag] for tag in tags]]))
+    for derived, value in zip(model.derived, inputs[0, len(tags) :], strict=True):
+        if math.isnan(value):
+            return Verdict.FAIL, f"{about}. It has no estimate: {derived.undefined_reason}. Check those tags."
+    estimate, unit = float(model.ensemble.run(inputs, np.array([True]))[0][0]), model.units.get(model.target)
+    text = f"{about}. With these inputs held it estimates {amount(estimate, unit)}"
+    if sensor.hard_sensor not in values:
+        return Verdict.OK, f"{text}." + ("" if sensor.hard_sensor else " No hard sensor is watched for drift.")
+    hard = values[sensor.hard_sensor]
+    text += f", and the hard sensor reads {amount(hard, unit)}."
+    # One reading is noisier than the filtered residual that the limit is meant for, and the plant may be moving.
+    if abs(hard - estimate) > 4 * model.calibration.drift_limit:
+        return Verdict.WARN, f"{text} If the plant is steady, check that all its tags belong to the same machine."
+    return Verdict.OK, text

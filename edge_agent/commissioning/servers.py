@@ -1,0 +1,88 @@
+"""The preflight of one OPC UA connection: security, certificate, clock, and the nodes that are written to."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from edge_agent.commissioning.access import Access
+from edge_agent.commissioning.findings import Finding, Verdict
+from edge_agent.commissioning.wording import amount
+from edge_agent.config.opcua import NodeAddress, WriteBack
+from edge_agent.durations import SECOND_NS
+from edge_agent.errors import InputError
+from edge_agent.opcua.catalogue import read_present, variables_at
+from edge_agent.opcua.session import Session
+from edge_agent.opcua.targets import find_targets
+
+_MOST_SKEW_S = 5
+
+
+@dataclass(slots=True)
+class ServerReport:
+    reached: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)  # By tag, as the server gives them.
+
+
+async def check_server(access: Access, written: dict[str, WriteBack]) -> ServerReport:
+    """Nothing is written."""
+    subject, report = f"connection {access.name}", ServerReport()
+    try:
+        async with access.visit() as session:
+            report.findings += [Finding(verdict, subject, text) for verdict, text in await _link(session, access)]
+            variables = await variables_at(session, list({tag.node for tag in access.tags.values()}))
+            present = dict(zip(variables, await read_present(session, list(variables.values())), strict=True))
+            for name, tag in access.tags.items():
+                if tag.node in variables:
+                    report.units[name] = present[tag.node].unit
+                    if NodeAddress.parse(tag.node).may_move and variables[tag.node].address != tag.node:
+                        fix = f'Write node: "{variables[tag.node].address}".'
+                        text = f"its namespace index may mean another node after a restart of the server. {fix}"
+                        report.findings.append(Finding(Verdict.WARN, f"tag {name}", text))
+            for sensor, settings in written.items():
+                report.findings += await _write_back(session, sensor, settings)
+        report.reached = True
+    except InputError as error:
+        steps = [line for line in str(error).splitlines() if line != Access.AGAIN]
+        report.findings += [Finding(Verdict.FAIL, subject, step) for step in steps]
+    return report
+
+
+async def _link(session: Session, access: Access) -> list[tuple[Verdict, str]]:
+    connection = access.connection
+    who = f'as "{connection.username}"' if connection.username else "anonymous"
+    if connection.security == "none":
+        risk = "Anyone on this network can forge its values. Remove `security: none` if the server offers security."
+        found = [(Verdict.WARN, f"{connection.url}, {who}, without security. {risk}")]
+    else:
+        found = [(Verdict.OK, f"{connection.url}, {who}, {connection.security} with {session.policy}.")]
+    if session.server_certificate and (expiry := session.server_certificate.expiry(datetime.now(UTC))):
+        found.append((Verdict.WARN, f"its certificate {expiry}. Have a new one made, then trust that."))
+    clock_ns = await session.clock_ns()
+    if clock_ns and abs(skew_s := (clock_ns - time.time_ns()) / SECOND_NS) > _MOST_SKEW_S:
+        side = "ahead of" if skew_s > 0 else "behind"
+        found.append((Verdict.WARN, f"its clock is {abs(skew_s):,.0f} s {side} ours. Give both the same time source."))
+    return found
+
+
+async def _write_back(session: Session, sensor: str, settings: WriteBack) -> list[Finding]:
+    targets = await find_targets(session, list(settings.nodes.values()))
+    findings = []
+    for key, node in settings.nodes.items():
+        subject, target = f"write-back {sensor}.{key}", targets[node]
+        if isinstance(target, str):
+            verdict, text = Verdict.FAIL, f"{node} {target}. Correct the node, or change it in the server."
+        elif key == "value" and (limits := settings.value):
+            ends = [limit * limits.scale for limit in (limits.min, limits.max)]
+            kind = f"{node} is of type {target.type.name}"
+            if target.is_boolean or any(target.holding(end) is None for end in ends):
+                span = f"{amount(ends[0])} to {amount(ends[1])}"
+                verdict, text = Verdict.FAIL, f"{kind}, which cannot hold {span}. Change the limits, scale or node."
+            elif target.is_whole and ends[1] - ends[0] < 1000:
+                verdict, text = Verdict.WARN, f"{kind}, so the estimate is rounded. Give it a `scale`, or use a Float."
+            else:
+                verdict, text = Verdict.OK, f"{kind}, and writable."
+        else:
+            verdict, text = Verdict.OK, f"{node} is of type {target.type.name}, and writable."
+        findings.append(Finding(verdict, subject, text))
+    return findings
