@@ -29,7 +29,7 @@ class Heard:
             self.up.add(status.connection)
 
     def has_all(self, connections: Sequence[str], tags: Mapping[str, Tag]) -> bool:
-        """A server's first word on a tag is its last. On a broker, a retained value may yet be followed by a live one."""
+        """A server's first word on a tag will do. On a broker, a live value may yet follow a retained one."""
         return self.up.issuperset(connections) and all(
             name in self.readings and (isinstance(tag, OpcUaTag) or self.readings[name].quality is not Quality.BAD)
             for name, tag in tags.items()

@@ -1,4 +1,4 @@
-"""`check`: all that can be learnt about a config before it runs. It publishes nothing, so it may run beside the agent."""
+"""`check`: all that can be learnt about a config before it runs. It may run beside the agent."""
 
 import asyncio
 import math
