@@ -50,6 +50,9 @@ class TrainedRange:
     def __str__(self) -> str:
         return f"{amount(self.low)} to {amount(self.high, self.unit)}"
 
+    def holds(self, value: float) -> bool:
+        return self.excess(value) <= 0.05
+
     def excess(self, value: float) -> float:
         """How far outside the range, in its own widths."""
         return max(self.low - value, value - self.high, 0) / (self.high - self.low or abs(self.high) or 1)
@@ -58,7 +61,7 @@ class TrainedRange:
 def stated_scaling(raw: float, unit: str, trained: TrainedRange) -> Scaling | None:
     """What the server's unit calls for, unless the value itself shows that label to be wrong."""
     scaling = conversion(unit, trained.unit) if unit and trained.unit else None
-    if scaling and trained.excess(raw * scaling[0] + scaling[1]) > max(trained.excess(raw), 1):
+    if scaling and trained.holds(raw) and not trained.holds(raw * scaling[0] + scaling[1]):
         return None
     return scaling
 
@@ -82,12 +85,14 @@ def compare(value: float, scaling: Scaling, unit: str, trained: TrainedRange, *,
             )
         stated = None
     seen = f"{amount(value, trained.unit)}; trained on {trained}."
-    if trained.excess(value) <= 0.05:
+    if trained.holds(value):
+        if scaling == UNSCALED and not stated and conversion(unit, trained.unit or ""):
+            return Verdict.WARN, f"{seen} Yet the server says {unit}. Find out which is right, while the plant runs."
         return Verdict.OK, seen
     if stopped:
         return Verdict.WARN, f"{seen} The plant is stopped. Check again while it runs."
     far = trained.excess(value) > 1 or (value > 0 and (trained.low > 8 * value or value > 8 * trained.high > 0))
-    if far and raw != 0 and not stated:
+    if far and raw != 0 and (not stated or trained.excess(value) > 10):
         for slip, example in ({UNSCALED: "the tag's own scale"} | _SLIPS).items():
             if slip != scaling and not trained.excess(raw * slip[0] + slip[1]):
                 would_be = amount(raw * slip[0] + slip[1], trained.unit)

@@ -55,11 +55,12 @@ class Sampler:
             reading = Reading.bad(reading.tag, "is not a finite number", reading.received_ns)
         rule = self._rules[column]
         # A first value may have stood for days, so only a later one says anything about the device's clock.
-        if reading.source_ns is not None and self._qualities[column] != Quality.BAD:
+        last = self._readings[column]
+        if reading.source_ns is not None and last is not None and last.quality is not Quality.BAD:
             self._changes[rule.connection] = reading
         self._readings[column] = reading
         self._values[column] = reading.value
-        self._qualities[column] = reading.quality
+        self._qualities[column] = int(reading.quality)  # NumPy is slow to take an enum.
         if rule.stale_after_ns is not None:
             self._stale_ns[column] = reading.received_ns + rule.stale_after_ns
 

@@ -70,6 +70,8 @@ async def test_a_server_that_pages_by_time_gives_every_sample_too(tmp_path, hour
     server.set_endpoint(url)
     server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
     node = await server.nodes.objects.add_variable(await server.register_namespace("urn:plant"), "Flow", 0.0)
+    await node.write_attribute(ua.AttributeIds.Historizing, ua.DataValue(True))
+    await node.set_attr_bit(ua.AttributeIds.AccessLevel, ua.AccessLevel.HistoryRead)
     storage = server.iserver.history_manager.storage
     await storage.new_historized_node(node.nodeid, None)
     for second in range(150):

@@ -12,7 +12,7 @@ KPA = TrainedRange(2, 4, "kPa")
         (3, (1, 0), "kPa", KPA, Verdict.OK, "3 kPa"),
         (3, (0.001, 0), "Pa", KPA, Verdict.OK, "3 kPa"),
         (3, (0.1, 0), "kPa", KPA, Verdict.OK, "3 kPa"),
-        (3, (1, 0), "Pa", KPA, Verdict.OK, "3 kPa"),
+        (3, (1, 0), "Pa", KPA, Verdict.WARN, "the server says Pa"),
         (3000, (1, 0), "Pa", KPA, Verdict.FAIL, 'trained in kPa (2 to 4 kPa). Give the tag "scale: 0.001"'),
         (3000, (1, 0), "", KPA, Verdict.FAIL, '"scale: 0.001"'),
         (3000, (1, 0), "kPa", KPA, Verdict.FAIL, '"scale: 0.001"'),
