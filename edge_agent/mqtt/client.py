@@ -30,16 +30,23 @@ class Message(NamedTuple):
 class BrokerClient(Client):
     """It has no thread and never reconnects. It only queues what it is to send, until `loop_write`."""
 
-    def __init__(self, connection: MqttConnection, client_id: str, on_pong: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        connection: MqttConnection,
+        client_id: str,
+        on_pong: Callable[[], None],
+        on_puback: Callable[[int, bool], None],
+    ) -> None:
+        """`on_puback` gets the packet's id, and whether the broker refused the message."""
         version = MQTTProtocolVersion.MQTTv5 if connection.version == "5" else MQTTProtocolVersion.MQTTv311
         super().__init__(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
         self.last_will: Message | None = None
         self.patience_ns = max(connection.timeout_ns, connection.max_delay_ns)
-        self.max_inflight_messages = 0
         self.connect_timeout = connection.timeout_ns / SECOND_NS
         self.on_socket_register_write = lambda *_: None
         self._settings = connection
         self._on_pong = on_pong
+        self._on_puback = on_puback
 
     async def dial(self, will: Callable[[], Message] | None) -> None:
         """Open the socket and queue CONNECT. `will` is called in a thread, and only if it comes to that."""
@@ -57,6 +64,14 @@ class BrokerClient(Client):
 
     def ping(self) -> None:
         self._send_pingreq()
+
+    def queue(self, message: Message) -> int:
+        """Returns the packet's id. We never send a packet again, and paho's records for that would double the cost."""
+        if not message.qos:
+            return self.publish(*message).mid
+        packet_id = self._mid_generate()
+        self._send_publish(packet_id, message.topic.encode(), message.payload, message.qos, message.retain)
+        return packet_id
 
     def _dial(self, will: Callable[[], Message] | None) -> OSError | InputError | None:
         def opened(_: Client, __: Any, sock: Any) -> None:
@@ -80,6 +95,12 @@ class BrokerClient(Client):
     def _handle_pingresp(self) -> MQTTErrorCode:
         self._on_pong()
         return super()._handle_pingresp()
+
+    def _handle_pubackcomp(self, cmd: str) -> MQTTErrorCode:
+        # A packet id, and in MQTT 5 perhaps a reason code, which from 128 up is a failure.
+        packet = self._in_packet["packet"]
+        self._on_puback(int.from_bytes(packet[:2]), len(packet) > 2 and packet[2] >= 128)
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _sock_recv(self, bufsize: int) -> bytes:
         # MQTT allows 256 MB, all of which paho would keep. What is left of it is still refused as too large.

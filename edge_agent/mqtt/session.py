@@ -57,11 +57,10 @@ class Session:
         self._progress = asyncio.Event()
         self._loop = asyncio.get_running_loop()
 
-        client = BrokerClient(connection, client_id, self._on_pong)
+        client = BrokerClient(connection, client_id, self._on_pong, self._on_puback)
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
         client.on_subscribe = self._on_subscribe
-        client.on_publish = self._on_publish
         client.on_message = self._on_message
         self._client = client
 
@@ -142,7 +141,7 @@ class Session:
         for start in range(0, len(messages), self.window):
             unconfirmed = False
             for message in messages[start : start + self.window]:
-                packet_id = self._client.publish(*message).mid
+                packet_id = self._client.queue(message)
                 if message.qos:
                     self._unacknowledged[packet_id] = message.topic
                 else:
@@ -157,7 +156,7 @@ class Session:
         """Say the last will ourselves and hang up. If the broker misses that, it publishes the will."""
         if self._socket and self._accepted and not self._client.want_write():
             if will := self._client.last_will:
-                self._client.publish(*will)
+                self._client.queue(will)
             with_will = will and self._connection.version == "5"
             self._client.disconnect(ReasonCode(PacketTypes.DISCONNECT, identifier=4) if with_will else None)
             self._flush()
@@ -239,10 +238,10 @@ class Session:
         self._packets += 1
         self._grants[packet_id] = grants
 
-    def _on_publish(self, _: Client, __: Any, packet_id: int, code: ReasonCode, ___: Any) -> None:
+    def _on_puback(self, packet_id: int, failed: bool) -> None:
         self._packets += 1
         topic = self._unacknowledged.pop(packet_id, None)
-        if topic and code.is_failure:
+        if topic and failed:
             self._refused.append(topic)
 
     def _on_message(self, _: Client, __: Any, message: Any) -> None:

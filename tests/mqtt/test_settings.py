@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import pytest
+import yaml
 from pydantic import ValidationError
 
 from edge_agent.config.mqtt import MqttConnection, MqttPublish, SparkplugPublish
@@ -48,3 +51,12 @@ def test_an_mqtt_value_always_goes_stale_and_a_sparkplug_value_lives_with_its_no
     assert tag(topic="dp").holds_for_ns(60 * SECOND_NS) == 180 * SECOND_NS
     assert tag(topic="dp", stale_after="2s").holds_for_ns(60 * SECOND_NS) == 2 * SECOND_NS
     assert tag(sparkplug="Plant/Mill", metric="dp").holds_for_ns(SECOND_NS) is None
+
+
+@pytest.mark.parametrize("page", ["mqtt", "sparkplug"])
+def test_the_manuals_sample_is_valid(page):
+    text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
+    sample = yaml.load(text.split("```yaml")[1].split("```")[0], yaml.BaseLoader)
+    assert MqttConnection(**sample["connections"]["broker"]).host
+    assert {tag(**settings).connection for settings in sample["tags"].values()} == {"broker"}
+    assert {"mqtt": MqttPublish, "sparkplug": SparkplugPublish}[page](**sample["publish"][page]).connection == "broker"
