@@ -1,0 +1,1 @@
+"""How accurate each method is, beside scikit-learn and beside what the two papers claim."""
