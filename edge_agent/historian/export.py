@@ -60,7 +60,9 @@ def export_tags(
     if selection.sensors:
         periods_ns = {found.period_ns for found in _result_series(reader, selection).values()}
     timelines = {
-        period_ns: _timeline(reader, [key for key in series if series[key].period_ns == period_ns], period_ns, selection)
+        period_ns: _timeline(
+            reader, [key for key in series if series[key].period_ns == period_ns], period_ns, selection
+        )
         for period_ns in sorted(periods_ns)
     }
     timelines = {period_ns: timeline for period_ns, timeline in timelines.items() if timeline.series}

@@ -7,7 +7,7 @@ import structlog
 from asyncua import ua
 
 from edge_agent.core.alarm import Alarm, Cause
-from edge_agent.durations import LONGEST_NS
+from edge_agent.core.annunciator import LONGEST_SHELF_NS
 from edge_agent.errors import InputError
 from edge_agent.opcua.server.conditions import Ids, condition_path, is_event_of, is_shelved
 from edge_agent.opcua.server.nodes import SensorNodes
@@ -48,7 +48,7 @@ class Actions:
             return int(await asyncio.shield(self._act(request, alarm, user)))
         except InputError as error:
             log.warning("opcua_action_refused", sensor=alarm.sensor, user=user, reason=str(error))
-            return int(Status.BadShelvingTimeOutOfRange if request.MethodId in _SHELVE else Status.BadInvalidState)
+            return int(Status.BadInvalidState)
 
     async def _act(self, request: ua.CallMethodRequest, alarm: Alarm, user: str) -> int:
         method = request.MethodId
@@ -65,7 +65,7 @@ class Actions:
             case [float(duration_ms) | int(duration_ms)] if method in _SHELVE:
                 if is_shelved(alarm):
                     return int(Status.BadConditionAlreadyShelved)
-                if not 1 <= duration_ms <= LONGEST_NS / 1e6:
+                if not 1 <= duration_ms <= LONGEST_SHELF_NS / 1e6:
                     return int(Status.BadShelvingTimeOutOfRange)
                 await self._desk.shelve(alarm.sensor, alarm.cause, round(duration_ms * 1e6), user, None)
             case [] if method in _UNSHELVE:

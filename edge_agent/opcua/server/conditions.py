@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from asyncua import ua
 
 from edge_agent.core.alarm import Alarm, AlarmState, Cause
+from edge_agent.core.annunciator import LONGEST_SHELF_NS
 from edge_agent.durations import to_datetime
 
 NAMESPACE = "urn:edge-agent:sensors"
@@ -109,6 +110,7 @@ FIELDS: Mapping[str, Field] = {
     **_two_states("AckedState", "Acknowledged", "Unacknowledged", lambda a: a.acknowledged),
     **_two_states("SuppressedState", "Suppressed", "Unsuppressed", lambda a: a.suppressed),
     "SuppressedOrShelved": Field(Kind.Boolean, lambda a: a.suppressed or is_shelved(a)),
+    "MaxTimeShelved": Field(Kind.Double, lambda a: LONGEST_SHELF_NS / 1e6, data_type=Ids.Duration),
     "ShelvingState.CurrentState": Field(
         Kind.LocalizedText,
         lambda a: ua.LocalizedText("TimedShelved" if is_shelved(a) else "Unshelved"),

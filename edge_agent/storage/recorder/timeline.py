@@ -39,7 +39,10 @@ class Timeline:
         self._passes: list[list[Entry]] = []
         entries = [entry for key in series for entry in reader.entries(key, start_ns, end_ns)]
         for entry in sorted(entries, key=attrgetter("chunk")):
-            if not self._passes or not 0 < entry.first_ns - self._passes[-1][-1].last_ns <= period_ns + LONGEST_PAUSE_NS:
+            if (
+                not self._passes
+                or not 0 < entry.first_ns - self._passes[-1][-1].last_ns <= period_ns + LONGEST_PAUSE_NS
+            ):
                 self._passes.append([])
             self._passes[-1].append(entry)
         self.series = {entry.series for entry in entries}

@@ -84,8 +84,9 @@ async def test_an_operator_shelves_for_a_time_and_unshelves(serve, node):
     await node.watch_events()
 
     assert await node.unshelve(alarm) == "BadConditionNotShelved"
-    for duration_ms in (0, -5, 1e300, 2 * 86_400_000):
+    for duration_ms in (0, -5, 1e300, 31 * 86_400_000):
         assert await node.shelve(alarm, duration_ms) == "BadShelvingTimeOutOfRange"
+    assert await node.shelve(alarm, 2 * 86_400_000) == "BadInvalidState"  # The desk's own refusal.
     assert await node.shelve(alarm, 3_600_000) == "Good"
     assert await node.shelve(alarm, 3_600_000) == "BadConditionAlreadyShelved"
     assert 3_400_000 < (await node.read("mill.Alarms.drift.ShelvingState.UnshelveTime"))["value"] <= 3_600_000
@@ -158,7 +159,9 @@ def field(*path):
     ],
 )
 def test_a_where_clause_chooses_events(operator, operands, passes):
-    operands = [item if isinstance(item, ua.FilterOperand) else ua.LiteralOperand(ua.Variant(item)) for item in operands]
+    operands = [
+        item if isinstance(item, ua.FilterOperand) else ua.LiteralOperand(ua.Variant(item)) for item in operands
+    ]
     where = ua.ContentFilter([ua.ContentFilterElement(ua.FilterOperator[operator], operands)])
     fields = selected_fields(ua.EventFilter([field("SourceName")], where), event_of(raised()))
     assert fields == ([ua.Variant("mill")] if passes else None)

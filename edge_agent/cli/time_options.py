@@ -1,0 +1,30 @@
+"""--from, --to and --time-zone, as the commands that take a span of time read them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from edge_agent.durations import parse_duration_ns, to_ns
+from edge_agent.errors import InputError
+
+
+def parse_zone(name: str | None) -> tzinfo:
+    try:
+        if name and name[0] in "+-":
+            return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
+        return ZoneInfo(name) if name else UTC
+    except (ValueError, OSError, ZoneInfoNotFoundError):
+        raise InputError(f'--time-zone: "{name}" is not a zone. Write one such as Europe/Berlin or +08:00.') from None
+
+
+def parse_moment(option: str, text: str, zone: tzinfo) -> Callable[[int], int]:
+    """An instant, given the one that a duration counts back from."""
+    with suppress(InputError):
+        before_ns = parse_duration_ns(text.removesuffix("ago"))
+        return lambda reference_ns: reference_ns - before_ns
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f'{option} {text}: write a time such as "2026-03-14 08:00", or a span such as 30d.') from None
+    return lambda _: to_ns(moment if moment.tzinfo else moment.replace(tzinfo=zone))
