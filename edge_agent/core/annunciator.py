@@ -6,7 +6,7 @@ from typing import Any
 
 from edge_agent.core import wording
 from edge_agent.core.alarm import Alarm, AlarmState, Cause, Event
-from edge_agent.core.records import Condition
+from edge_agent.core.records import SUPPRESSED_BIT, Condition
 from edge_agent.core.result import PROCESS, UNKNOWN, Result
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import Moment
@@ -24,8 +24,8 @@ class Annunciator:
         self.alarms = {cause: Alarm(sensor, cause) for cause in Cause}
         self.shelf_ends_ns: dict[Cause, int] = {}  # Steady time, which a step of the clock does not move.
 
-    def update(self, settings: SensorSettings, conditions: int, suppressed: bool, result: Result) -> list[Alarm]:
-        changes = []
+    def update(self, settings: SensorSettings, conditions: int, result: Result) -> list[Alarm]:
+        changes, suppressed = [], bool(conditions & SUPPRESSED_BIT)
         for cause in Cause:
             alarm, present = self.alarms[cause], bool(conditions >> Condition[cause.name] & 1)
             if alarm.suppressed != suppressed:

@@ -31,7 +31,9 @@ def feed(
 
 @kernel
 def note_doubt(plan: Record, state: Record, doubted: bool, spoiled: bool) -> None:
-    """Doubtful inputs stay in the memory after they have ended, so a long run of them counts as a gap."""
+    """Doubtful inputs stay in the memory after they end. A long run of them counts as a gap; a wild one wipes it."""
     state.doubted_ticks = state.doubted_ticks + 1 if doubted else 0
     if spoiled or state.doubted_ticks > plan.longest_gap_ticks:
         state.warm_up_left = plan.warm_up_ticks
+    if spoiled:
+        state.fed = 0

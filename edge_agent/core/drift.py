@@ -27,7 +27,7 @@ def debounce(state: Record, condition: int, present: bool, delay_ticks: int) -> 
 
 @kernel
 def judge(plan: Record, state: Record, inputs: Records, precision: Floats, row: Record, now_ns: int) -> None:
-    """One tick on which both values can be trusted. Once named, the hard sensor stays named until it clears."""
+    """One tick on which both values can be trusted. Once named, the hard sensor stays named."""
     # The step may grow with the filtered value, which so reaches a gross error in a few time constants.
     allowed = max(LARGEST_STEP * max(row.limit, plan.drift_limit), 2 * abs(state.residual))
     step = min(max(row.hard - row.value - state.residual, -allowed), allowed)
@@ -47,7 +47,7 @@ def judge(plan: Record, state: Record, inputs: Records, precision: Floats, row: 
     if not state.conditions[drift]:
         state.drift_suspect = Suspect.NONE.value
     elif state.drift_suspect != Suspect.HARD_SENSOR:
-        named = blames_hard_sensor(plan, state, inputs, precision)
+        named = abs(state.residual) > limit and blames_hard_sensor(plan, state, inputs, precision)
         state.drift_suspect = Suspect.HARD_SENSOR.value if named else Suspect.UNKNOWN.value
 
 

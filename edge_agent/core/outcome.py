@@ -4,7 +4,7 @@ import math
 
 from edge_agent.core.diagnosis import input_error
 from edge_agent.core.drift import debounce
-from edge_agent.core.records import NO_TAG, Condition, Judgement, Record, Records, Status, Suspect, Why
+from edge_agent.core.records import NO_TAG, SUPPRESSED_BIT, Condition, Judgement, Record, Records, Status, Suspect, Why
 from edge_agent.kernels import Floats, kernel
 from edge_agent.tags import Quality
 
@@ -66,7 +66,7 @@ def _name_input(inputs: Records, precision: Floats, row: Record, index: int) -> 
 
 @kernel
 def summarise(plan: Record, state: Record, row: Record, judged: bool) -> None:
-    row.conditions = 0
+    row.conditions = SUPPRESSED_BIT if state.maintenance or state.start_up_left > 0 else 0
     for condition in range(len(state.conditions)):
         row.conditions |= state.conditions[condition] << condition
     if state.conditions[_DRIFT]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edge_agent.core.alarm import Alarm
 from edge_agent.core.annunciator import Annunciator
 from edge_agent.core.frame import Frame
-from edge_agent.core.records import ROW, Records, Status, Why
+from edge_agent.core.records import ROW, Records
 from edge_agent.core.result import Result
 from edge_agent.core.sensor import SoftSensor
 from edge_agent.core.settings import SensorSettings
@@ -26,7 +26,7 @@ from edge_agent.tags import Quality
 LONGEST_MAINTENANCE_NS = 7 * 86_400 * SECOND_NS
 
 _NAMES = ROW.names or ()
-_WHY, _SUSPECT, _HEALTH, _CONDITIONS = (_NAMES.index(name) for name in ("why", "suspect", "health", "conditions"))
+_WHY, _SUSPECT, _CONDITIONS = (_NAMES.index(name) for name in ("why", "suspect", "conditions"))
 
 
 class Point:
@@ -65,9 +65,9 @@ class Point:
         self.sensor.run(values, qualities, steady_ns, self._row)
         row = self._row.item()
         self.latest = result = self.sensor.result(row, frame.time_ns, frame.steady_ns, frame.reasons)
-        if (signal := (row[_CONDITIONS], row[_SUSPECT], row[_WHY], row[_HEALTH])) != self._signal:
+        if (signal := (row[_CONDITIONS], row[_SUSPECT], row[_WHY])) != self._signal:
             self._signal = signal
-            self._annunciate(row, result)
+            self.changes += self.annunciator.update(self.settings, row[_CONDITIONS], result)
         if self.settings.reference is not None:
             self._watch_reference(values[0], qualities[0], Moment(frame.time_ns, frame.steady_ns))
         return result
@@ -95,9 +95,12 @@ class Point:
         changed = np.zeros(len(rows), bool)
         for name in ("conditions", "suspect", "why"):
             changed |= np.diff(rows[name], prepend=-99) != 0
+        # With no condition standing before or after, a change is nothing to the alarms.
+        changed &= (rows["conditions"] != 0) | (np.diff(rows["conditions"], prepend=-1) != 0)
         for tick in np.flatnonzero(changed).tolist():
             row, now_ns = rows[tick].item(), int(time_ns[tick])
-            self._annunciate(row, self.sensor.result(row, now_ns, now_ns, {}))
+            result = self.sensor.result(row, now_ns, now_ns, {})
+            self.changes += self.annunciator.update(self.settings, row[_CONDITIONS], result)
         return rows
 
     def take_events(self) -> tuple[list[Alarm], list[Notice]]:
@@ -172,10 +175,6 @@ class Point:
         self.changes += self.annunciator.expire_shelves(now)
         if self.maintenance_ends_ns is not None and self.maintenance_ends_ns <= now.steady_ns:
             self.notices.append(self.end_maintenance("maintenance_expired"))
-
-    def _annunciate(self, row: tuple[Any, ...], result: Result) -> None:
-        suppressed = row[_WHY] == Why.STOPPED or row[_HEALTH] == Status.CHECK_FUNCTION
-        self.changes += self.annunciator.update(self.settings, row[_CONDITIONS], suppressed, result)
 
     def _watch_reference(self, values: Floats, qualities: NDArray[np.int8], now: Moment) -> None:
         assert self.settings.reference is not None

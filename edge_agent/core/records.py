@@ -10,6 +10,8 @@ Record = Any
 Records = Any
 
 NO_TAG = -1
+# In `ROW.conditions`, above the bits of the causes.
+SUPPRESSED_BIT = 1 << 8
 
 
 class Why(IntEnum):

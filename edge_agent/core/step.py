@@ -54,7 +54,7 @@ def run_ticks(
             else:
                 _note(row, trouble, troubled_tag)
             if row.why < Why.UNDEFINED:
-                distance, familiar, gain, left_out = _check_jointly(
+                distance, familiar, wild, gain, left_out = _check_jointly(
                     plan, state, inputs, precision, x, row, stand_in, row.why == Why.GOOD and troubled == 0, now_ns
                 )
                 undefined = derive(recipe, x)
@@ -66,7 +66,10 @@ def run_ticks(
                     if held >= 0:
                         _note(row, Why.SPIKE.value, held)
                     _add_interval(plan, state, inputs, row, spread, distance, stand_in)
-                    sound = _diagnose(plan, state, inputs, precision, x, row, hard_known, gain, left_out, troubled > 0)
+                    spoiled = wild and held < 0
+                    sound = _diagnose(
+                        plan, state, inputs, precision, row, hard_known, gain, left_out, troubled > 0, spoiled
+                    )
                     judged = sound and familiar and held < 0 and gain > 0 and hard_known
                     judged = judged and not (plan.sparse_target and state.hard_unchanged_ticks > 0)
 
@@ -112,8 +115,9 @@ def _check_jointly(
     stand_in: int,
     all_present: bool,
     now_ns: int,
-) -> tuple[float, bool, float, float]:
-    """Returns the distance, whether it is familiar, the filters' gain, and what a stand-in kept out of the estimate."""
+) -> tuple[float, bool, bool, float, float]:
+    """Returns the frame's distance; whether it is familiar, and whether so wild as to spoil later estimates; the
+    filters' gain; and what a stand-in kept out of the estimate."""
     distance, oddest = diagnosis.measure(inputs, precision, x)
     gain = left_out = 0.0
     if all_present and state.start_up_left == 0:
@@ -127,12 +131,15 @@ def _check_jointly(
     farthest, excess = guard.farthest_outside(inputs, x)
     if excess > guard.ENVELOPE_MARGIN:
         _note(row, Why.OUTSIDE.value, farthest)
+    wild = excess > guard.SPOILING_MARGIN
     if distance > plan.distance_limit:
         _note(row, Why.UNFAMILIAR.value, oddest)
+        shift = inputs[oddest].sensitivity * inputs[oddest].pull / precision[oddest, oddest]
+        wild = wild or abs(shift) > drift.LARGEST_STEP * (plan.drift_limit + plan.interval_floor)
     familiar = excess <= guard.ENVELOPE_MARGIN and distance <= plan.distance_limit
     if guard.starting_up(state, familiar):
         _note(row, Why.STARTING_UP.value, NO_TAG)
-    return distance, familiar, gain, left_out
+    return distance, familiar, wild, gain, left_out
 
 
 @kernel
@@ -154,12 +161,12 @@ def _diagnose(
     state: Record,
     inputs: Records,
     precision: Floats,
-    x: Floats,
     row: Record,
     hard_known: bool,
     gain: float,
     left_out: float,
     troubled: bool,
+    spoiled: bool,
 ) -> bool:
     """Reach a verdict on the inputs. Returns whether the estimate is still fit to judge the hard sensor by."""
     hard_known = hard_known and not plan.sparse_target and state.drift_suspect != Suspect.HARD_SENSOR
@@ -173,10 +180,11 @@ def _diagnose(
     elif state.verdict != Suspect.NONE:
         _note(row, Why.UPSET.value if state.verdict == Suspect.PROCESS else Why.INPUTS_DISAGREE.value, NO_TAG)
 
+    if state.drift_suspect == Suspect.HARD_SENSOR and diagnosis.explains_residual(state, inputs, precision):
+        state.drift_suspect = Suspect.UNKNOWN.value
     harmless = diagnosis.harm(plan, state, inputs, precision) < math.inf
     if not harmless:
         drift.excuse(plan, state)
-    spoiled = guard.farthest_outside(inputs, x)[1] > guard.SPOILING_MARGIN
     note_doubt(plan, state, troubled or not harmless, spoiled)
     if state.warm_up_left > 0:
         _note(row, Why.WARMING_UP.value, NO_TAG)

@@ -1,0 +1,150 @@
+"""What an operator does, and what survives a restart or a reload."""
+
+import json
+import math
+from dataclasses import replace
+
+import pytest
+
+from edge_agent.core.alarm import Cause
+from edge_agent.core.settings import ReferenceTag, RunningWhen
+from edge_agent.durations import SECOND_NS
+from edge_agent.errors import InputError
+from edge_agent.tags import Quality
+from tests.core.plant import Watch, frames, history, model, moment, settings, spoiled
+
+MINUTE_NS = 60 * SECOND_NS
+
+
+def drift_alarm(watch):
+    return watch.engine.point("mill").annunciator.alarms[Cause.DRIFT]
+
+
+def restarted(watch, **changes):
+    again = Watch(**changes)
+    again.engine.restore(json.loads(json.dumps(watch.engine.snapshot(), allow_nan=False)))
+    return again
+
+
+@pytest.fixture
+def drifting():
+    """In alarm by tick 400; the sensor is repaired at tick 1000."""
+    return frames(spoiled(1500, "flow", 200, 0.05, end=1000))
+
+
+def test_an_alarm_that_nobody_saw_waits_for_its_acknowledgement(drifting):
+    watch = Watch().step(drifting)
+    assert [alarm.state for alarm in watch.alarms] == ["active", "returned"]
+    (change,) = watch.engine.acknowledge("mill", Cause.DRIFT, moment(1500), "operator", "seen")
+    assert (change.state, change.user, change.comment) == ("normal", "operator", "seen")
+    with pytest.raises(InputError, match="needs no acknowledgement"):
+        watch.engine.acknowledge("mill", Cause.DRIFT, moment(1500), "operator", None)
+
+
+def test_acknowledgement_and_shelf_survive_a_restart_and_the_shelf_expires_by_steady_time(drifting):
+    watch = Watch().step(drifting[:400])
+    watch.engine.acknowledge("mill", Cause.DRIFT, moment(400), "operator", None)
+    watch = restarted(watch).step(drifting[400:410])
+    assert drift_alarm(watch).state == "acknowledged" and not watch.alarms
+    watch.engine.shelve("mill", Cause.DRIFT, 5 * MINUTE_NS, moment(410), "operator", None)
+    an_hour_ahead = [replace(frame, time_ns=frame.time_ns + 60 * MINUTE_NS) for frame in drifting]
+    watch = restarted(watch).step(an_hour_ahead[410:710])
+    assert drift_alarm(watch).state == "shelved" and watch.seen("drift") == {"alarm"}
+    assert watch.step(an_hour_ahead[710:711]).events == ["drift unshelved"] and drift_alarm(watch).state == "active"
+
+
+def test_a_stop_suppresses_an_alarm_once_even_if_the_running_tag_chatters():
+    columns = spoiled(1200, "flow", 200, 0.05)
+    columns["motor"][500:520:2] = columns["motor"][520:700] = 0
+    watch = Watch(columns, running_when=RunningWhen("motor", above=0.5))
+    assert [alarm.state for alarm in watch.alarms] == ["active", "suppressed", "active"]
+
+
+def test_maintenance_records_as_found_and_as_left_and_resets_the_detector(drifting):
+    watch = Watch().step(drifting[:900])
+    found = watch.engine.begin_maintenance("mill", 60 * MINUTE_NS, moment(900)).details
+    watch.step(drifting[900:1010])
+    assert watch.seen("health", 900) == {"check_function"} and drift_alarm(watch).state == "suppressed"
+    left = watch.engine.end_maintenance("mill").details
+    assert found["as_found_error"] == pytest.approx(3, abs=0.8) and abs(left["as_left_error"]) < 0.8
+    assert watch.step(drifting[1010:]).seen("drift", 1010) == {"ok"}
+
+
+def test_a_forgotten_maintenance_window_expires_and_the_drift_is_found_again(drifting):
+    watch = Watch().step(drifting[:400])
+    watch.engine.begin_maintenance("mill", MINUTE_NS, moment(400))
+    watch = restarted(watch).step(drifting[400:700])
+    assert [notice.event for notice in watch.notices] == ["maintenance_expired"]
+    assert drift_alarm(watch).state == "active"
+
+
+def test_a_sample_is_compared_with_the_estimate_of_its_own_time():
+    every = frames(history(700))
+    watch = Watch().step(every[:500])
+    then = sum(result.value for result in watch.results[240:300]) / 60
+    assert abs(then - watch.results[-1].value) > 1
+    watch.engine.add_reference("mill", then + 0.5, moment(250).time_ns, moment(500))
+    last = restarted(watch).step(every[500:]).results[-1]
+    assert last.value - last.raw == pytest.approx(0.15)
+    with pytest.raises(InputError, match="already"):
+        watch.engine.add_reference("mill", then + 0.5, moment(250).time_ns, moment(500))
+
+
+@pytest.mark.parametrize(
+    ("sample", "tick", "why"),
+    [
+        (600.0, 250, "implausible"),
+        (math.nan, 250, "finite"),
+        (60, 900, "future"),
+        (60, -90_000, "too old"),
+        (60, -500, "No good"),
+    ],
+)
+def test_a_sample_that_cannot_be_believed_is_refused_with_the_reason(sample, tick, why):
+    engine = Watch(history(300)).engine
+    with pytest.raises(InputError, match=why):
+        engine.add_reference("mill", sample, moment(tick).time_ns, moment(300))
+    assert engine.point("mill").sensor.bias == 0
+
+
+def test_each_change_of_a_reference_tag_is_one_sample_and_its_first_value_is_none():
+    columns = history(900)
+    columns["lab"][500:] = columns["flow"][360:420].mean() + 0.4
+    columns["lab"][700:] = 999
+    watch = Watch(columns, reference=ReferenceTag("lab", delay_ns=2 * MINUTE_NS))
+    assert [notice.event for notice in watch.notices] == ["sample_accepted", "sample_refused"]
+    assert watch.results[-1].value - watch.results[-1].raw == pytest.approx(0.12, abs=0.04)
+
+
+def test_an_old_context_or_another_models_is_not_used_but_the_alarm_stays(drifting):
+    watch = Watch().step(drifting[:400])
+    for again in (restarted(watch).step(drifting[800:801]), restarted(watch, model=model(2)).step(drifting[400:401])):
+        assert (again.results[0].reason, again.results[0].drift) == ("warming up", "alarm") and not again.alarms
+
+
+@pytest.mark.parametrize("damage", [{"sensors": []}, {"sensors": [{"state": "AAAA"}]}, {"alarms": [{"cause": "x"}]}])
+def test_a_malformed_snapshot_changes_nothing(drifting, damage):
+    watch = Watch().step(drifting[:400])
+    before = watch.engine.snapshot()
+    with pytest.raises(ValueError):
+        watch.engine.restore({"mill": before["mill"] | damage})
+    assert watch.engine.snapshot() == before
+
+
+def test_a_refused_reload_changes_nothing_and_an_accepted_one_leaves_untouched_sensors_alone(drifting):
+    watch = Watch().step(drifting[:400])
+    with pytest.raises(InputError):
+        watch.engine.reconfigure([settings(name="other", hard_sensor="dp")])
+    watch.engine.reconfigure([settings(), settings(name="other")])
+    mill, other = watch.engine.step(drifting[400]).results
+    assert mill == Watch().step(drifting[:401]).results[-1] and other.reason == "warming up"
+
+
+def test_a_shadow_is_scored_beside_the_model_and_is_warm_when_promoted():
+    every = frames(history(600))
+    watch = Watch(shadow=model(2)).step(every[:500])
+    score = watch.engine.shadow_score("mill")
+    assert watch.seen("model") == {model().id} and score.compared_ticks > 400
+    assert score.rmse == pytest.approx(0.25, abs=0.05) and score.candidate_rmse != score.rmse
+    watch.engine.reconfigure([settings(model=model(2))])
+    assert watch.step(every[500:]).seen("quality", 500) == {Quality.GOOD} and watch.seen("model", 500) == {model(2).id}
