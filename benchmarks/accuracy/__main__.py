@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import re
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from benchmarks.accuracy import elman_paper, embedding, methods, rbf_paper, scal
 from benchmarks.accuracy.tasks import TASKS
 from edge_agent.errors import InputError, did_you_mean
 
-EXPERIMENTS = {
+EXPERIMENTS: dict[str, Callable[[argparse.Namespace], None]] = {
     # First, since a child's peak memory is never reported as less than its parent's.
     "scaling": lambda _: scaling.run(),
     "methods": lambda given: methods.run(given.task or list(TASKS), given.method or methods.METHODS, given.seed),

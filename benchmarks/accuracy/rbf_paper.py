@@ -12,7 +12,7 @@ from benchmarks.accuracy.scoring import method_errors, model_errors, peer_errors
 from benchmarks.accuracy.tables import print_table
 from benchmarks.accuracy.tasks import simulated
 from benchmarks.records import Record
-from edge_agent.simulation.history import PLANTS
+from edge_agent.simulation.history import simulate
 from edge_agent.simulation.mill import ROLES
 from edge_agent.training.options import Spreads
 
@@ -40,7 +40,7 @@ def run() -> None:
             rmse(method_errors(record, "sa-rbf", centres=PAPER_CENTRES, spreads=spreads)) for record in mills.values()
         ]
     # The real mill has no inlet temperature or outlet pressure to derive inputs from.
-    mechanism = {"centres": PAPER_CENTRES, "roles": ROLES, "units": PLANTS["mill"].units}
+    mechanism = {"centres": PAPER_CENTRES, "roles": ROLES, "units": simulate("mill", rows=1).units}
     beside["sa-rbf, mechanism inputs"] = ["", rmse(method_errors(mills["simulated mill"], "sa-rbf", **mechanism))]
     for peer in ("random forest", "SVR", "PLS", "MLP"):
         beside[peer] = [rmse(peer_errors(record, peer)) for record in mills.values()]
