@@ -7,31 +7,10 @@ from typing import NamedTuple
 
 from edge_agent.historian.notes import Notes, quoted
 from edge_agent.historian.options import DateOrder
-from edge_agent.historian.words import key
+from edge_agent.historian.words import MONTHS, key
 
 CLOCK_MARK = "\x01"  # Stands where the clock time was.
 
-_MONTHS = {
-    name: number
-    for number, names in enumerate(
-        (
-            "jan ene gen",
-            "feb fev",
-            "mar mrz mrt maa",
-            "apr avr abr",
-            "may mai mei mag",
-            "jun juin giu",
-            "jul juil lug",
-            "aug aou ago",
-            "sep set",
-            "oct okt ott out",
-            "nov",
-            "dec dez dic",
-        ),
-        start=1,
-    )
-    for name in names.split()
-}
 # CST, IST, BST and their like each name several zones, so they need --time-zone.
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2}
 _ZONE_HOURS |= {"eest": 3, "jst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6}
@@ -68,7 +47,7 @@ def parse_date(text: str, asked: DateOrder | None) -> Dated | None:
     afternoon = next((_AFTERNOON[word] for word in words if word in _AFTERNOON), None)
     if offset_s is None:
         offset_s = next((_ZONE_HOURS[word] * 3600 for word in words if word in _ZONE_HOURS), None)
-    months = [_MONTHS[name] for word in words for name in (key(word)[:3], key(word)[:4]) if name in _MONTHS]
+    months = [MONTHS[name] for word in words for name in (key(word)[:3], key(word)[:4]) if name in MONTHS]
     if not numbers and CLOCK_MARK in text and all(word in _AFTERNOON or word in _ZONE_HOURS for word in words):
         return Dated({}, afternoon, offset_s)
     days = _days(numbers, months[-1] if months else None, both, asked)

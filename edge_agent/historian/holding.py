@@ -156,7 +156,7 @@ class Holding:
             if len(steps) >= 20:  # The logging rate may have been changed part of the way through.
                 long = np.flatnonzero(steps > _BRIDGED_INTERVALS * interval_ns)
                 nearby = np.clip(long, 7, len(steps) - 8)[:, None] + np.arange(-7, 8)
-                usual_ns[long] = np.sort(steps[nearby], axis=1)[:, 6]
+                usual_ns[long] = np.sort(steps[nearby], axis=1)[:, 7]
             lasts_ns[:-1] = np.where(steps <= _BRIDGED_INTERVALS * usual_ns, steps, interval_ns)
         until_ns = np.minimum(time_ns + lasts_ns, np.append(time_ns[1:], np.iinfo(np.int64).max))
         return np.minimum(until_ns, self._until(time_ns)) if interval_ns > 2 * self._spacing_ns else until_ns

@@ -9,13 +9,12 @@ from edge_agent.errors import did_you_mean
 from edge_agent.historian import words
 from edge_agent.historian.clocks import DAY_NS, Clock, Style, number_clock
 from edge_agent.historian.header import Header, Rows
-from edge_agent.historian.names import EXCLUDE_SUFFIX, QUALITY_SUFFIX, from_text, split_unit
+from edge_agent.historian.names import EXCLUDE_SUFFIX, QUALITY_SUFFIX, from_text, is_marked_as_tag, split_unit
 from edge_agent.historian.notes import Notes, listed, quoted
 from edge_agent.historian.options import ReadOptions
 from edge_agent.historian.qualities import are_codes, could_be_codes
 from edge_agent.historian.words import is_number, is_time, is_time_name, key
 
-_CALENDAR_PARTS = (("year", "jahr"), ("month", "monat"), ("day", "tag"), ("hour", "stunde"), ("minute",), ("second",))
 _QUALITY_OF = re.compile(rf"(?i)(.+?)[-_ .:/(]*(?:{'|'.join(words.QUALITY_NAMES)})\)?")
 
 
@@ -46,7 +45,7 @@ class _Columns:
     def __init__(self, header: Header, rows: Rows) -> None:
         self.headings = [from_text(_unquoted(name)) for name in header.names]
         self.headings[0] = self.headings[0].removeprefix("# ")  # As NumPy writes a header.
-        self.keys = [key(heading) for heading in self.headings]
+        self.keys = ["[]" if is_marked_as_tag(heading) else key(heading) for heading in self.headings]
         self.units = header.units
         self.cells = [[row[index] for row in rows if row[index]] for index in range(len(header.names))]
         self.free = {index: None for index, cells in enumerate(self.cells) if cells or self.headings[index]}
@@ -85,7 +84,7 @@ def find_layout(header: Header, rows: Rows, options: ReadOptions, notes: Notes) 
 
 
 def _unquoted(name: str) -> str:
-    name = name[1:-1] if len(name) > 2 and name[0] == name[-1] == "'" else name
+    name = name[1:-1] if len(name) > 2 and name[0] == name[-1] == "'" and from_text(name) == name else name
     return " ".join(name.splitlines())
 
 
@@ -106,7 +105,8 @@ def _clocks(columns: _Columns, options: ReadOptions, notes: Notes) -> list[Clock
         asked = columns.headings.index(options.time_column)
         if asked not in texts + numbers:
             (numbers if columns.mostly(asked) else texts).append(asked)
-    clocks = _text_clocks(columns, texts) + _number_clocks(columns, numbers)
+    compact = [index for index in numbers if number_clock(index, "", columns.cells[index]).style is Style.TEXT]
+    clocks = _text_clocks(columns, texts + compact) + _number_clocks(columns, [i for i in numbers if i not in compact])
     if parts := _calendar_parts(columns):
         clocks.append(parts)
     if not clocks:
@@ -115,7 +115,7 @@ def _clocks(columns: _Columns, options: ReadOptions, notes: Notes) -> list[Clock
             Clock(Style.TEXT, (index,))
             for index in columns.free
             if is_time_name(columns.headings[index]) and columns.mostly(index, re.compile(r"\d"))
-            if not columns.mostly(index) and _is_plain(columns.headings[index])
+            if not columns.mostly(index) and not is_marked_as_tag(columns.headings[index])
         ]
     for clock in clocks:
         columns.take(*clock.columns)
@@ -127,11 +127,6 @@ def _clocks(columns: _Columns, options: ReadOptions, notes: Notes) -> list[Clock
     return clocks
 
 
-def _is_plain(heading: str) -> bool:
-    """Our own tables put empty brackets after a tag whose name could be mistaken."""
-    return not heading.endswith(" []")
-
-
 def _is_coarse(columns: _Columns, clock: Clock) -> bool:
     """A column that gives only the day loses to one that gives the time."""
     return clock.style is Style.TEXT and not columns.mostly(clock.columns[-1], re.compile(r":|\d{12}|\d[T _]\d"))
@@ -139,7 +134,7 @@ def _is_coarse(columns: _Columns, clock: Clock) -> bool:
 
 def _counts_time(columns: _Columns, index: int) -> bool:
     heading = columns.headings[index]
-    if not columns.mostly(index) or not _is_plain(heading):
+    if not columns.mostly(index) or is_marked_as_tag(heading):
         return False
     name, unit = split_unit(heading)
     if (unit := unit or columns.units[index]) and words.is_unit(unit) and unit.lower() not in words.TIME_UNITS_NS:
@@ -184,7 +179,7 @@ def _number_clocks(columns: _Columns, indices: list[int]) -> list[Clock]:
 
 def _calendar_parts(columns: _Columns) -> Clock | None:
     found: list[int] = []
-    for names in _CALENDAR_PARTS:
+    for names in words.CALENDAR_PARTS:
         if (index := columns.named(names)) is None:
             break
         found.append(index)
@@ -226,6 +221,7 @@ def _long(columns: _Columns, clock: Clock | None, notes: Notes) -> Group | None:
             value, tag = numeric[0], texts[0]
     elif value is not None:
         by_number = [index for index in named if columns.keys[index].startswith(("tag", "point", "item", "sensorid"))]
+        by_number = [index for index in by_number if len(set(columns.cells[index])) < len(columns.cells[index])]
         ranked = [index for index in named if index in texts] + by_number + (texts if repeats else [])
         # A point's name says more than its table's or its field's.
         tag = max(ranked, key=lambda index: (index in named, len(set(columns.cells[index]))), default=None)

@@ -2,6 +2,8 @@
 
 import re
 
+from edge_agent.historian.words import COUNTER_NAMES, is_time_name, key
+
 QUALITY_SUFFIX = ".quality"
 EXCLUDE_SUFFIX = ".exclude"
 
@@ -25,8 +27,13 @@ def split_unit(heading: str) -> tuple[str, str]:
     return (match[1], match[2].strip()) if match else (heading, "")
 
 
+def is_marked_as_tag(heading: str) -> bool:
+    return heading.endswith(" []")
+
+
 def heading_of(tag: str, unit: str = "") -> str:
     """A tag that the reader would take for something else gets brackets, empty if need be, which mark it as a tag."""
     unit = unit.replace("[", "(").replace("]", ")")
-    mistakable = tag.lower() == "time" or tag.endswith((QUALITY_SUFFIX, EXCLUDE_SUFFIX)) or _WITH_UNIT.fullmatch(tag)
+    is_bookkeeping = is_time_name(tag) or key(tag) in ("year", "jahr") or (key(tag) in COUNTER_NAMES and len(tag) > 1)
+    mistakable = is_bookkeeping or tag.endswith((QUALITY_SUFFIX, EXCLUDE_SUFFIX)) or _WITH_UNIT.fullmatch(tag)
     return as_text(f"{tag} [{unit}]" if unit or mistakable else tag)

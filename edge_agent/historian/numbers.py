@@ -102,7 +102,12 @@ def _parse_spelled(cells: pl.Series) -> pl.DataFrame:
     frame = pl.DataFrame({"cell": cells}).with_columns(digits=cell, unit=pl.lit(None, pl.String))
     if not cells.str.contains(r"^[-+]?[0-9.,]+$").all():
         with_unit = rf"^(.*\d)\s?({UNIT_PATTERN})$"
-        frame = frame.with_columns(digits=cell.str.normalize("NFKC").str.strip_prefix("=").str.strip_chars("'\"").str.replace(r"^([-+(]?)[$€£¥] ?", "$1")).with_columns(
+        frame = frame.with_columns(
+            digits=cell.str.normalize("NFKC")
+            .str.strip_prefix("=")
+            .str.strip_chars("'\"")
+            .str.replace(r"^([-+(]?)[$€£¥] ?", "$1")
+        ).with_columns(
             unit=digits.str.extract(with_unit, 2),
             digits=digits.str.replace(with_unit, "$1")
             .str.replace_all("[−–]", "-")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.historian.clocks import Stamps, Style, Timeline, is_newest_first
 from edge_agent.historian.logs import FileLogs, Log, Track
-from edge_agent.historian.names import QUALITY_SUFFIX
+from edge_agent.historian.names import QUALITY_SUFFIX, is_marked_as_tag
 from edge_agent.historian.notes import Notes, counted, listed, quoted
 from edge_agent.historian.numbers import Form, marks_in, settle
 from edge_agent.historian.options import DateOrder, DecimalMark, ReadOptions
@@ -70,7 +70,8 @@ def _settle_log(file: FileLogs, log: Log, timeline: Timeline, options: ReadOptio
         samples.values[doubtful], samples.qualities[doubtful], samples.empty[doubtful] = np.nan, Quality.BAD, False
         samples, lost = ordering.apply(samples)
         overruled[lost] = True
-        if log.is_wide and options.tags is None and _is_counter(samples, track.field.column):
+        may_count = log.is_wide and options.tags is None and not is_marked_as_tag(file.header.names[track.field.column])
+        if may_count and _is_counter(samples, track.field.column):
             notes.drop_column(track.tag, "counts the rows")
         else:
             settled.append(samples)
@@ -117,6 +118,8 @@ def _settle_track(
         _note_cells(track, values, forms, lines, notes)
     qualities[np.isnan(values)] = Quality.BAD
     values[qualities == Quality.BAD] = np.nan
+    is_full = log.fullest > 0.6 * count
+    is_ours = heading.endswith(QUALITY_SUFFIX) or track.field.exclude is not None
     return Samples(
         track.tag,
         unit,
@@ -125,8 +128,8 @@ def _settle_track(
         qualities,
         empty,
         _gathered(track.excluded)[:count] if track.excluded else None,
-        in_full_rows=log.is_wide and (log.fullest > 0.6 * count or log.clock is None),
-        every_tick=heading.endswith(QUALITY_SUFFIX) or track.field.exclude is not None,
+        in_full_rows=log.is_wide and (is_full or log.clock is None),
+        every_tick=is_ours or (log.clock is None and not is_full),
     )
 
 

@@ -69,7 +69,18 @@ def damaged_rows(block: Block, named: int, width: int, is_data: NDArray[np.bool_
         short[: -1 if block.cut_short else None] = False
     notes.drop_rows(block.lines[long], "more cells than the header has")
     notes.drop_rows(block.lines[short], "cut short, with fewer cells than the header has")
+    if block.cut_short and is_data[-1] and not short[-1] and _ends_in_stump(block.column(named - 1)):
+        notes.drop_rows(block.lines[-1:], "the file stops in the middle of a number")
+        short[-1] = True
     return long | short
+
+
+def _ends_in_stump(cells: pl.Series) -> bool:
+    """Whether the last cell has fewer whole digits than each of the many before it, as 6 has after 64.9."""
+    last, digits = cells[-1] or "", cells.tail(100).str.extract(r"^-?([0-9]+)").str.len_bytes()
+    before = digits[:-1].drop_nulls()
+    is_whole = last.lstrip("-").isdigit() and last != "0"
+    return is_whole and len(before) >= 10 and bool((before > (digits[-1] or 0)).all())
 
 
 def _ends_empty(block: Block, width: int, is_data: NDArray[np.bool_]) -> bool:

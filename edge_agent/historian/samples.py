@@ -17,7 +17,7 @@ class Samples:
     empty: NDArray[np.bool_]  # A blank cell in a wide table: bad, or just no sample.
     excluded: NDArray[np.bool_] | None = None
     in_full_rows: bool = False  # From a wide table in which some tag has a value on most rows.
-    every_tick: bool = False  # A missing row is a missing tick, as in a recording.
+    every_tick: bool = False  # As in a recording: a missing row is a missing tick, and an empty cell is bad.
 
     def rows(self, rows: NDArray[np.intp] | NDArray[np.bool_], time_ns: NDArray[np.int64] | None = None) -> "Samples":
         return replace(

@@ -51,6 +51,28 @@ SUMMARY_WORDS = (
     r"|mittelwert|median|min|max|minimum|maximum"
     r"|count|rows|records|exported|generated|end|std|stdev|stddev|gesamt|moyenne|合计|平均值?)\b)"
 )
+MONTHS = {
+    name: number
+    for number, names in enumerate(
+        (
+            "jan ene gen",
+            "feb fev",
+            "mar mrz mrt maa",
+            "apr avr abr",
+            "may mai mei mag",
+            "jun juin giu",
+            "jul juil lug",
+            "aug aou ago",
+            "sep set",
+            "oct okt ott out",
+            "nov",
+            "dec dez dic",
+        ),
+        start=1,
+    )
+    for name in names.split()
+}
+CALENDAR_PARTS = (("year", "jahr"), ("month", "monat"), ("day", "tag"), ("hour", "stunde"), ("minute",), ("second",))
 SWITCH_STATES = {
     **dict.fromkeys(_words("true on yes running run open opened active wahr ein ja vrai verdadero"), 1.0),
     **dict.fromkeys(_words("false off no stopped stop closed inactive falsch aus nein faux falso"), 0.0),
@@ -71,9 +93,9 @@ _IS_NUMBER = re.compile(
 _IS_TIME = re.compile(
     r"'?(?:[^\W\d_]{2,10}\.?,? )?"
     r"(?:\d{1,4}([-/.]) ?\d{1,2}\1 ?\d{1,4}|\d{4}年\d\d?月\d\d?日"
-    r"|\d{1,2}(?:st|nd|rd|th|\.)?[-/ ]?[^\W\d_]{3,9}[-/ .,]*\d{2,4}"
-    r"|[^\W\d_]{3,9}[-/ .]+\d\d?(?:st|nd|rd|th)?[-/ ,]+\d{2,4}"
-    r"|\d{4}[-/ ][^\W\d_]{3,9}[-/ ]\d\d?|\d{8}(?=[T _]\d)|\d+:\d\d)"
+    r"|\d{1,2}(?:st|nd|rd|th|\.)?[-/ ]?(?P<middle>[^\W\d_]{3,9})[-/ .,]*(?:\d\d){1,2}"
+    r"|(?P<first>[^\W\d_]{3,9})[-/ .]+\d\d?(?:st|nd|rd|th)?[-/ ,]+\d{2,4}"
+    r"|\d{4}[-/ ](?P<second>[^\W\d_]{3,9})[-/ ]\d\d?|\d{8}(?=[T _]\d)|\d+:\d\d)"
     r"(?:,? [-\w:.,+ ()/\u202f]*|[T_:.\u202f][-\w:.,+ ()/\u202f]*|[AP]M|Z)?'?"
 )
 
@@ -93,7 +115,12 @@ def is_number(cell: str) -> bool:
 
 
 def is_time(cell: str) -> bool:
-    return len(cell) < 80 and bool(_IS_TIME.fullmatch(cell))
+    match = _IS_TIME.fullmatch(cell) if len(cell) < 80 else None
+    if not match:
+        return False
+    # Without this, tags such as 10FIC1001 and MILL-1-20 would pass for dates.
+    month = key(match["middle"] or match["first"] or match["second"] or "jan")
+    return month[:3] in MONTHS or month[:4] in MONTHS
 
 
 def is_unit(cell: str) -> bool:

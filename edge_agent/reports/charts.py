@@ -85,7 +85,9 @@ class TimeAxis:
         columns = np.searchsorted(self._edges, self._x, side="right") - 1
         self._is_dense = len(time_ns) > _COLUMNS
         self._firsts = np.flatnonzero(np.diff(columns, prepend=-1)) if self._is_dense else np.arange(len(time_ns))
-        self._gaps = np.flatnonzero(np.diff(self._x[self._firsts]) > 2.5 * max(step, np.ptp(self._edges) / _COLUMNS)) + 1
+        self._gaps = (
+            np.flatnonzero(np.diff(self._x[self._firsts]) > 2.5 * max(step, np.ptp(self._edges) / _COLUMNS)) + 1
+        )
 
     def label(self, axes: Axes) -> None:
         axes.set_xlim(self._edges[0], self._edges[-1])

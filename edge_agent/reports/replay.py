@@ -40,7 +40,9 @@ def write_replay_report(path: Path, sensors: Sequence[SensorSettings], tables: S
     outlines = [_outline(replay(settings, _own_table(settings, tables))) for settings in sensors if len(sensors) > 1]
     outlines.sort(key=lambda outline: (-outline.alarms, outline.good))
     in_full = [outline.settings for outline in outlines[:MOST_SENSORS_IN_FULL]] or sensors
-    overview = [[one.settings.name, str(one.alarms), share(one.in_alarm), share(one.good), one.rmse] for one in outlines]
+    overview = [
+        [one.settings.name, str(one.alarms), share(one.in_alarm), share(one.good), one.rmse] for one in outlines
+    ]
     first_ns, last_ns = (int(tables[0].time_ns[row]) for row in (0, -1))
     has_time = tables[0].has_time
     write_page(
@@ -94,6 +96,7 @@ def _section(settings: SensorSettings, table: Table) -> dict[str, Any]:
     trials = try_tolerances(trace, table)
     # The tightest tolerance from which on all are quiet.
     quiet = next((trial for at, trial in enumerate(trials) if not any(one.alarms for one in trials[at:])), None)
+    blamed = float(((trace.rows["drift"] == Judgement.ALARM) & (trace.rows["suspect"] == Suspect.HARD_SENSOR)).mean())
     headlines = [(str(outline.alarms), "alarm" if outline.alarms == 1 else "alarms")]
     headlines.append((share(outline.good), f"of {len(table):,} estimates are good"))
     if trials:
@@ -111,6 +114,8 @@ def _section(settings: SensorSettings, table: Table) -> dict[str, Any]:
         "tolerance": as_typed(settings.tolerance) if settings.tolerance else default,
         "drift_filter": card.drift_filter(settings.model),
         "trials": _trials(trace, trials, table.has_time),
+        # A wider tolerance is the wrong answer to a hard sensor that has really drifted.
+        "blamed": share(blamed) if blamed >= 0.05 else None,
         "quiet": quiet and as_typed(quiet.tolerance),
         "alarms": _alarms(trace, table.has_time),
         "suspects": _suspects(trace, table.has_time),

@@ -23,7 +23,7 @@ class Trial(NamedTuple):
 
 
 def try_tolerances(trace: Trace, table: Table) -> list[Trial]:
-    """Round tolerances from half the present one to past the largest residual, the tightest first."""
+    """Round tolerances from a third of the present one to past the largest residual, the tightest first."""
     judged = np.isfinite(trace.rows["residual"]) & np.isfinite(trace.rows["value"])
     if not judged.any():
         return []
@@ -33,7 +33,7 @@ def try_tolerances(trace: Trace, table: Table) -> list[Trial]:
     relative = given.relative if given else bool(np.quantile(sizes, 0.01) > 5 * limit)
     scale = (float(np.median(sizes)) or 1.0) if relative else 1.0
     largest = np.clip(np.abs(trace.rows["residual"][judged]).max(), limit, 30 * limit)
-    amounts = _ROUND[(0.45 * limit / scale <= _ROUND) & (2 * largest / scale >= _ROUND)]
+    amounts = _ROUND[(0.3 * limit / scale <= _ROUND) & (2 * largest / scale >= _ROUND)]
     places = np.unique(np.linspace(0, len(amounts) - 1, min(len(amounts), _MOST_TRIED)).round().astype(int))
     return [_trial(trace.settings, Tolerance(float(f"{amounts[place]:.2g}"), relative), table) for place in places]
 
@@ -48,5 +48,7 @@ def _trial(settings: SensorSettings, tolerance: Tolerance, table: Table) -> Tria
 
 def as_typed(tolerance: Tolerance) -> str:
     """As the config and --tolerance take it."""
-    size = np.format_float_positional(tolerance.amount * (100 if tolerance.relative else 1), 6, fractional=False, trim="-")
+    size = np.format_float_positional(
+        tolerance.amount * (100 if tolerance.relative else 1), 6, fractional=False, trim="-"
+    )
     return f"{size}%" if tolerance.relative else size

@@ -57,7 +57,7 @@ def _against_best_baseline(model: Model) -> tuple[str, str]:
     best = min(model.card["baselines"], key=lambda baseline: baseline["rmse"])
     ratio = model.card["validation"]["rmse"] / best["rmse"] if best["rmse"] else 1.0
     change = "the same" if abs(ratio - 1) < 0.005 else f"{abs(ratio - 1):.0%} {'less' if ratio < 1 else 'more'}"
-    return change, f"error {'as' if change == 'the same' else 'than'} the best baseline, {best['name']}"
+    return change, f"error {'as' if change == 'the same' else 'than'} the best baseline ({best['name']})"
 
 
 def _trend(validation: Validation, rows: slice) -> str:
