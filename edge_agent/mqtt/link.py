@@ -20,8 +20,10 @@ log = structlog.get_logger()
 _FIRST_WAIT_S = 0.1
 _LONGEST_WAIT_S = 2.0
 _RIVAL_WAIT_S = (5.0, 8.0)  # Long enough for the other client to work, and still back within 10 s of its end.
-_RIVAL_AFTER_DISMISSALS = 3
 _STEADY_NS = 20 * SECOND_NS
+# Each dismissal in a row adds 1 to the suspicion of a rival, and 2 if it comes sooner than a broker restarts again.
+_BRIEF_NS = 3 * SECOND_NS
+_RIVAL_SUSPICION = 6
 
 
 class Link:
@@ -34,10 +36,10 @@ class Link:
         self._connection = connection
         self._log = log.bind(connection=name, client_id=self.client_id)
         self._up_since_ns: int | None = None
-        self._dismissals = 0  # In a row, each soon after connecting.
+        self._suspicion = 0
 
     def warnings(self) -> list[str]:
-        if self._dismissals < _RIVAL_AFTER_DISMISSALS or self._steady():
+        if self._suspicion < _RIVAL_SUSPICION or self._up_for_ns() > _STEADY_NS:
             return []
         return [f"{self._connection.url}: {self._rivalry()}."]
 
@@ -54,12 +56,14 @@ class Link:
             lost = await self._hold(
                 Session(self._connection, self.client_id, after_silence=loss is Loss.SILENT), serve, will
             )
-            loss = lost.loss
-            if self._steady() or loss is not Loss.DISMISSED:
-                self._dismissals = 0
-            self._dismissals += loss is Loss.DISMISSED
-            rival = self._dismissals >= _RIVAL_AFTER_DISMISSALS
-            wait_s = _FIRST_WAIT_S if self._steady() or loss is Loss.DISMISSED else min(2 * wait_s, _LONGEST_WAIT_S)
+            loss, up_for_ns = lost.loss, self._up_for_ns()
+            steady = up_for_ns > _STEADY_NS
+            if steady or loss is not Loss.DISMISSED:
+                self._suspicion = 0
+            else:
+                self._suspicion += 2 if up_for_ns < _BRIEF_NS else 1
+            rival = self._suspicion >= _RIVAL_SUSPICION
+            wait_s = _FIRST_WAIT_S if steady or loss is Loss.DISMISSED else min(2 * wait_s, _LONGEST_WAIT_S)
             self._up_since_ns = None
             reason = self._rivalry() if rival else str(lost)
             if reason != self.fault:
@@ -98,8 +102,8 @@ class Link:
         assert isinstance(lost, LinkLostError)
         return lost
 
-    def _steady(self) -> bool:
-        return self._up_since_ns is not None and monotonic_ns() - self._up_since_ns > _STEADY_NS
+    def _up_for_ns(self) -> int:
+        return 0 if self._up_since_ns is None else monotonic_ns() - self._up_since_ns
 
     def _rivalry(self) -> str:
         return (

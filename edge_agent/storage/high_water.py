@@ -25,7 +25,7 @@ class HighWater:
     def beyond(self, stored: int | None) -> int:
         """How far past `stored` the numbers that were sent may have gone. None stands for a damaged outbox."""
         try:
-            record, _, check = self.path.read_bytes().rstrip().rpartition(b" ")
+            record, _, check = self.path.read_bytes().partition(b"\n")[0].rpartition(b" ")
             version, mark, boot = record.decode().split()
             if version == _VERSION and int(check) == zlib.crc32(record):
                 self.power_cut = boot not in (_CLOSED, self._boot)
