@@ -21,7 +21,7 @@ class OpcUaServer(Section):
     listen: str
     """Such as opc.tcp://10.0.0.7:4841. The host 0.0.0.0 means every network of this machine."""
     security: Security = "sign-and-encrypt"
-    """`sign` admits signed clients as well as encrypted ones. Unless it is `none`, a client's certificate must be trusted."""
+    """`sign` admits signed clients as well as encrypted ones. Unless `none`, each client must be trusted."""
     policies: tuple[Policy, ...] = Field(get_args(Policy), min_length=1)
     """The security policies that are offered."""
     users: dict[UserName, Login] = Field(default_factory=dict)

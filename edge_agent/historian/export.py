@@ -75,29 +75,18 @@ def export_tags(
     if selection.sensors:
         tags = [tag for tag in tags if tag in units or tag in more_tags]
     columns = {key: _columns(series[key].names, tags) for key in timeline.series}
-
-    def rows() -> Iterator[tuple[int, Any, Any]]:
+    marks = Marks(reader.exclusions(*timeline.span_ns), set(tags if marked else ()))
+    span = _Span()
+    # A quality column also tells the reader that a row is one tick, so it invents none where one was missed.
+    with table_writer(out, tags, units=units, with_quality=set(tags), with_exclude=marks.tags) as add:
         for time_ns, key, frames, row in timeline.walk(unpack_frames):
             # A tag that was not yet, or no longer, in the config takes the bad value that is added at the end.
             values = np.append(frames.values[row], np.nan)[columns[key]]
-            yield time_ns, values, np.append(frames.qualities[row], Quality.BAD)[columns[key]]
-
-    # Only an uncertain value needs a quality column: a bad one is an empty cell.
-    ever_uncertain = np.zeros(len(tags), bool)
-    span = _Span()
-    for time_ns, _, qualities in rows():
-        ever_uncertain |= qualities == Quality.UNCERTAIN
-        span.add(time_ns)
-    if not span.rows:
-        raise _nothing_there(reader)
-    marks = Marks(reader.exclusions(span.first_ns, span.last_ns), set(tags if marked else ()))
-
-    span = _Span()
-    judged = {tag for tag, uncertain in zip(tags, ever_uncertain, strict=True) if uncertain}
-    with table_writer(out, tags, units=units, with_quality=judged, with_exclude=marks.tags) as add:
-        for time_ns, values, qualities in rows():
+            qualities = np.append(frames.qualities[row], Quality.BAD)[columns[key]]
             add(Row(time_ns, values.tolist(), qualities.tolist(), marks.at(time_ns)))
             span.add(time_ns)
+        if not span.rows:
+            raise _nothing_there(reader)
 
     notes = [f"Wrote {span} of {len(tags)} tags, every {format_duration(period_ns)}, to {out}."]
     notes += (f"Marked {rows:,} rows of {tag} for training to leave out." for tag, rows in marks.rows.items())

@@ -47,6 +47,20 @@ def seconds(rows):
     return [int(row["time"][17:19]) for row in rows]
 
 
+def headings(rows):
+    return [heading for heading in rows[0] if not heading.endswith(".quality")]
+
+
+async def test_a_missed_tick_stays_missed_and_a_tag_that_comes_and_goes_is_not_held(recorder, export, tmp_path):
+    times = [second for second in range(40) if second != 17]
+    for second in times:
+        recorder.offer(tick(second, [result(second, 1.0)], {"feed": second, "dp": math.nan if second % 3 else 1.0}))
+    await export()
+    table = read_history([tmp_path / "out.csv"], ReadOptions())
+    assert table.time_ns.tolist() == list(map(at, times))
+    assert np.isnan(table.column("dp")).tolist() == [second % 3 > 0 for second in times]
+
+
 async def test_the_table_reads_back_as_the_frames_bit_for_bit(recorder, export, tmp_path):
     values = np.random.default_rng(0).normal(size=(40, 3)) * [1e-7, 1, 1e9]
     values[5:9, 0] = math.nan
@@ -58,7 +72,7 @@ async def test_the_table_reads_back_as_the_frames_bit_for_bit(recorder, export, 
             await recorder.flush()
     rows = await export()
 
-    assert list(rows[0]) == ["time", "'=feed", "dp [kPa]", "air_flow [t/h]", "dp.quality"]
+    assert headings(rows) == ["time", "'=feed", "dp [kPa]", "air_flow [t/h]"]
     table = read_history([tmp_path / "out.csv"], ReadOptions())
     assert table.tags == names
     assert table.time_ns.tolist() == [at(second) for second in range(40)]
@@ -89,7 +103,7 @@ async def test_alarm_and_maintenance_periods_are_marked_from_when_the_error_bega
     }
     assert "Marked 13 rows of air_flow" in export.said
     assert [row["air_flow.exclude"] for row in await export("--to", "2027-01-15 08:00:07")][-3:] == ["", *["alarm"] * 2]
-    assert list((await export("--no-marks"))[0]) == ["time", "dp [kPa]", "air_flow [t/h]"]
+    assert headings(await export("--no-marks")) == ["time", "dp [kPa]", "air_flow [t/h]"]
 
 
 async def test_a_span_and_a_sensor_are_chosen(recorder, export):
@@ -103,9 +117,9 @@ async def test_a_span_and_a_sensor_are_chosen(recorder, export):
     assert "also recorded every 10s" in export.said
     assert seconds(await export("--from", "2027-01-15T09:00:08+01:00", "--to", "2027-01-15 08:00:11")) == [8, 9, 10]
     assert seconds(await export("--from", "2s", "--to", "2027-01-15 16:00:11", "--time-zone", "+08:00")) == [9, 10]
-    assert list((await export("--sensor", "mill"))[0]) == ["time", "feed", "dp [kPa]", "air_flow [t/h]", "current"]
+    assert headings(await export("--sensor", "mill")) == ["time", "feed", "dp [kPa]", "air_flow [t/h]", "current"]
     kiln = await export("--sensor", "kiln")
-    assert (seconds(kiln), list(kiln[0])) == ([0, 10, 20, 30], ["time", "fuel", "zone [degC]"])
+    assert (seconds(kiln), headings(kiln)) == ([0, 10, 20, 30], ["time", "fuel", "zone [degC]"])
 
 
 async def test_a_tag_is_empty_before_a_reload_added_it_and_after_one_removed_it(recorder, export):

@@ -14,7 +14,7 @@ from edge_agent.opcua.server.nodes import SensorNodes
 from edge_agent.ports import AlarmDesk
 
 log = structlog.get_logger()
-Status = ua.StatusCodes
+Status = ua.StatusCode
 
 LONGEST_COMMENT = 500
 
@@ -33,45 +33,44 @@ class Actions:
         self._nodes = nodes
         self._operators = operators
 
-    async def call(self, request: ua.CallMethodRequest, user: str | None) -> int:
-        """The status code of the call."""
+    async def call(self, request: ua.CallMethodRequest, user: str | None) -> ua.StatusCode:
         if request.MethodId not in _ACKNOWLEDGE | _SHELVE | _UNSHELVE:
-            return int(Status.BadNotSupported)
+            return Status.BadNotSupported
         if user is None or user not in self._operators:
-            return int(Status.BadUserAccessDenied)
+            return Status.BadUserAccessDenied
         address = self._nodes.find(request.ObjectId)
         if address is None or address.path not in _CAUSES:
-            return int(Status.BadNodeIdInvalid)
+            return Status.BadNodeIdInvalid
         alarm = self._nodes.points[address.sensor].alarm(_CAUSES[address.path])
         try:
             # Once begun, an action is finished and audited even if the client's connection drops.
-            return int(await asyncio.shield(self._act(request, alarm, user)))
+            return await asyncio.shield(self._act(request, alarm, user))
         except InputError as error:
             log.warning("opcua_action_refused", sensor=alarm.sensor, user=user, reason=str(error))
-            return int(Status.BadInvalidState)
+            return Status.BadInvalidState
 
-    async def _act(self, request: ua.CallMethodRequest, alarm: Alarm, user: str) -> int:
+    async def _act(self, request: ua.CallMethodRequest, alarm: Alarm, user: str) -> ua.StatusCode:
         method = request.MethodId
         match [argument.Value for argument in request.InputArguments or ()]:
             case [bytes(event_id), ua.LocalizedText() | None as comment] if method in _ACKNOWLEDGE:
                 text = (comment.Text if comment else None) or ""
                 if not is_event_of(alarm, event_id):
-                    return int(Status.BadEventIdUnknown)
+                    return Status.BadEventIdUnknown
                 if alarm.acknowledged:
-                    return int(Status.BadConditionBranchAlreadyAcked)
+                    return Status.BadConditionBranchAlreadyAcked
                 if len(text) > LONGEST_COMMENT:
-                    return int(Status.BadInvalidArgument)
+                    return Status.BadInvalidArgument
                 await self._desk.acknowledge(alarm.sensor, alarm.cause, user, text or None)
             case [float(duration_ms) | int(duration_ms)] if method in _SHELVE:
                 if is_shelved(alarm):
-                    return int(Status.BadConditionAlreadyShelved)
+                    return Status.BadConditionAlreadyShelved
                 if not 1 <= duration_ms <= LONGEST_SHELF_NS / 1e6:
-                    return int(Status.BadShelvingTimeOutOfRange)
+                    return Status.BadShelvingTimeOutOfRange
                 await self._desk.shelve(alarm.sensor, alarm.cause, round(duration_ms * 1e6), user, None)
             case [] if method in _UNSHELVE:
                 if not is_shelved(alarm):
-                    return int(Status.BadConditionNotShelved)
+                    return Status.BadConditionNotShelved
                 await self._desk.unshelve(alarm.sensor, alarm.cause, user)
             case _:
-                return int(Status.BadInvalidArgument)
-        return int(Status.Good)
+                return Status.BadInvalidArgument
+        return Status.Good

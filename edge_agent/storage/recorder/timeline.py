@@ -46,10 +46,16 @@ class Timeline:
                 self._passes.append([])
             self._passes[-1].append(entry)
         self.series = {entry.series for entry in entries}
-        self.overlaid_ticks = 0  # Left out by the latest walk, for a later pass over their time.
+        self.overlaid_ticks = 0  # Left out of the walk, for a later pass over their time.
+
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """It must hold some chunk."""
+        first_ns = min(entries[0].first_ns for entries in self._passes)
+        last_ns = max(entries[-1].last_ns for entries in self._passes)
+        return max(first_ns, self._start_ns), min(last_ns, self._end_ns)
 
     def walk(self, unpack: Callable[[bytes], Content]) -> Iterator[Moment[Content]]:
-        self.overlaid_ticks = 0
         spans = [(entries[0].first_ns, entries[-1].last_ns) for entries in self._passes]
         walks = []
         for index, (first_ns, last_ns) in enumerate(spans):

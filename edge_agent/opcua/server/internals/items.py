@@ -56,17 +56,17 @@ class Items(MonitoredItemService):
         if target.AttributeId == ua.AttributeIds.EventNotifier:
             asked.QueueSize = MOST_QUEUED_EVENTS
             if not isinstance(chosen, ua.EventFilter) or not chosen.SelectClauses:
-                return int(ua.StatusCodes.BadEventFilterInvalid)
+                return ua.StatusCodes.BadEventFilterInvalid
             return None if event_filter.is_supported(chosen) else ua.StatusCodes.BadMonitoredItemFilterUnsupported
         asked.QueueSize = min(asked.QueueSize or MOST_QUEUED_VALUES, MOST_QUEUED_VALUES)
         if chosen and not isinstance(chosen, DataChangeFilter):
-            return int(ua.StatusCodes.BadMonitoredItemFilterUnsupported)
+            return ua.StatusCodes.BadMonitoredItemFilterUnsupported
         if chosen and chosen.DeadbandType == ua.DeadbandType.Percent:
             address = self._sensors.find(target.NodeId)
             if not (address and address.path in VARIABLES and VARIABLES[address.path].analog):
-                return int(ua.StatusCodes.BadFilterNotAllowed)
+                return ua.StatusCodes.BadFilterNotAllowed
             if not 0 <= chosen.DeadbandValue <= 100:
-                return int(ua.StatusCodes.BadDeadbandFilterInvalid)
+                return ua.StatusCodes.BadDeadbandFilterInvalid
             info = self._sensors.points[address.sensor].info
             chosen.DeadbandType = ua.DeadbandType.Absolute
             chosen.DeadbandValue *= (info.range_high - info.range_low) / 100

@@ -98,11 +98,8 @@ class Listener(InternalServer):
         for transport in list(self.asyncio_transports):
             transport.abort()
         await asyncio.sleep(0)
-        clock, self.time_task = self.time_task, None
-        if clock:
-            clock.cancel()  # asyncua would wait out its one-second sleep.
-        await asyncio.gather(*self._closing, *filter(None, [clock]), return_exceptions=True)
-        await self.stop()
+        self.time_task.cancel()  # `stop` would wait out its one-second sleep, and has nothing else to do.
+        await asyncio.gather(*self._closing, self.time_task, return_exceptions=True)
 
     def sessions(self) -> list[Session]:
         sessions = (connection.processor.session for connection in self.connections if connection.processor)

@@ -121,18 +121,18 @@ class Session(InternalSession):
                 status = await self._refresh(request)
             else:
                 status = await self._services.actions.call(request, self._user_name)
-            results.append(ua.CallMethodResult(ua.StatusCode(status)))
+            results.append(ua.CallMethodResult(status))
         return results
 
-    async def _refresh(self, request: ua.CallMethodRequest) -> int:
+    async def _refresh(self, request: ua.CallMethodRequest) -> ua.StatusCode:
         numbers = [argument.Value for argument in request.InputArguments or ()]
         if not 1 <= len(numbers) <= 2 or not all(isinstance(number, int) for number in numbers):
-            return int(ua.StatusCodes.BadInvalidArgument)
+            return ua.StatusCode.BadInvalidArgument
         if (items := self.items().get(numbers[0])) is None:
-            return int(ua.StatusCodes.BadSubscriptionIdInvalid)
+            return ua.StatusCode.BadSubscriptionIdInvalid
         chosen = numbers[1:] or items.event_items()
         if not set(chosen) <= set(items.event_items()):
-            return int(ua.StatusCodes.BadMonitoredItemIdInvalid)
+            return ua.StatusCode.BadMonitoredItemIdInvalid
         await items.send(system_event(Ids.RefreshStartEventType, "Refresh started"), chosen)
         points = self._services.space.sensors.points
         for sensor in list(points):
@@ -140,7 +140,7 @@ class Session(InternalSession):
                 await items.send(event_of(alarm), chosen)
             await asyncio.sleep(0)
         await items.send(system_event(Ids.RefreshEndEventType, "Refresh ended"), chosen)
-        return int(ua.StatusCodes.Good)
+        return ua.StatusCode.Good
 
 
 def _limit(operations: Sized | None, most: int) -> None:
