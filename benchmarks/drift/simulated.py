@@ -1,16 +1,25 @@
 """Faults in the simulated mill, whose air controller acts on the hard sensor's reading."""
 
+from collections import Counter
+
+import numpy as np
+
+from benchmarks.accuracy.tables import print_table
+from benchmarks.drift.runs import alarms_raised
 from edge_agent.core.model import Model
+from edge_agent.core.records import Suspect
 from edge_agent.core.settings import RunningWhen, SensorSettings
 from edge_agent.replay.traces import Trace, replay
 from edge_agent.simulation.faults import Fault, FaultKind
 from edge_agent.simulation.history import simulate
 from edge_agent.simulation.mill import ROLES
+from edge_agent.tags import Quality
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.train import table_of, train
 
 ONSET_S = 1800
 LENGTH_S = 7200
+SEEDS = range(11, 19)
 
 SCENARIOS = {
     "no fault": (),
@@ -38,3 +47,21 @@ def mill_trace(model: Model, faults, seed: int):
     settings = SensorSettings("mill", model, hard_sensor="air_flow", running_when=RunningWhen("mill_current", above=10))
     trace: Trace = replay(settings, table_of(history.tags, history.values))
     return trace, history.truth
+
+
+def run(method: Method) -> None:
+    model, table = mill_model(method), {}
+    for name, faults in SCENARIOS.items():
+        runs = [mill_trace(model, faults, seed) for seed in SEEDS]
+        rows = np.concatenate([trace.rows[ONSET_S:] for trace, _ in runs])
+        errors = np.abs(rows["value"] / np.concatenate([np.maximum(truth[ONSET_S:], 1) for _, truth in runs]) - 1)
+        good = rows["quality"] == Quality.GOOD
+        causes = Counter(cause for trace, _ in runs for cause in alarms_raised(trace))
+        table[name] = [
+            ", ".join(f"{count} {cause}" for cause, count in causes.items()) or "none",
+            np.mean(rows["suspect"] == Suspect.HARD_SENSOR),
+            good.mean(),
+            errors[good].max() if good.any() else "",
+        ]
+    columns = ["Fault", f"Alarms in {len(SEEDS)} runs", "Hard sensor named", "Good", "Worst good estimate"]
+    print_table("The simulated mill in closed loop, from the fault's onset", columns, table, ".1%")

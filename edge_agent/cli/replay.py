@@ -37,7 +37,7 @@ def command(
     from edge_agent.historian.write import refuse_overwriting, replacing
     from edge_agent.replay.results_file import write_stretch
     from edge_agent.replay.summary import Summary
-    from edge_agent.replay.traces import Trace, stretches
+    from edge_agent.replay.traces import stretches
 
     sensors, sources = _sensors(model, config, tolerance)
     if report and report.resolve() == out.resolve():
@@ -51,17 +51,18 @@ def command(
         sensors = [replace(sensors[0], hard_sensor=None)]
 
     summaries = {settings.name: Summary(settings) for settings in sensors}
-    kept: dict[str, list[Trace]] = {settings.name: [] for settings in sensors}
     with replacing(out) as file:
         for number, traces in enumerate(stretches(sensors, tables)):
             write_stretch(file, traces, has_time=has_time, first=number == 0)
             for trace in traces:
                 summaries[trace.settings.name].add(trace)
-                if report:
-                    kept[trace.settings.name].append(trace)
     # On standard error, since the results may be going to standard output.
     for summary in summaries.values():
         print(summary.text(has_time=has_time), file=sys.stderr)
+    if report:
+        from edge_agent.reports.replay import write_replay_report
+
+        write_replay_report(report, sensors, tables)
 
 
 def _sensors(

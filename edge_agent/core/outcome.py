@@ -42,6 +42,8 @@ def name_suspect(
     row.suspect, row.suspect_error, row.suspect_since_ns = Suspect.NONE.value, math.nan, now_ns
     if state.drift_suspect == Suspect.HARD_SENSOR and state.verdict != Suspect.PROCESS:
         row.suspect, row.suspect_error, row.suspect_since_ns = state.drift_suspect, state.residual, state.drift_calm_ns
+    elif state.start_up_left > 0 and state.verdict == Suspect.NONE and state.drift_suspect == Suspect.NONE:
+        pass  # Tags stand still and disagree until the plant is under way.
     elif row.why == Why.FROZEN or (row.why == Why.RECONSTRUCTED and row.why_tag != state.verdict):
         ticks = max(inputs[row.why_tag].unchanged_ticks, state.doubted_ticks - 1)
         row.suspect, row.suspect_since_ns = row.why_tag, now_ns - ticks * plan.period_ns
@@ -49,7 +51,7 @@ def name_suspect(
         _name_input(inputs, precision, row, state.verdict)
     elif state.verdict != Suspect.NONE:
         row.suspect, row.suspect_since_ns = state.verdict, state.upset_calm_ns
-    elif hard_frozen and row.why != Why.STOPPED:
+    elif hard_frozen:
         row.suspect, row.suspect_error = Suspect.HARD_SENSOR.value, row.hard - row.value
         row.suspect_since_ns = now_ns - state.hard_unchanged_ticks * plan.period_ns
     elif state.drift_suspect == Suspect.UNKNOWN:

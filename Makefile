@@ -1,0 +1,48 @@
+# Each target does its own set-up. All it needs is Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo test lint models bench-tools constraints
+
+demo: $(VENV)/.agent
+	$(BIN)/edge-agent demo
+
+test: $(VENV)/.dev
+	tests/peers/install.sh
+	$(BIN)/python -m tests.warm_up
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(TESTS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+models: $(VENV)/.dev
+	PATH="$(BIN):$$PATH" models/rebuild.sh
+
+bench-tools: $(VENV)/.dev
+	$(INSTALL) ".[train,bench]"
+
+# Pin the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf build/constraints
+	$(PYTHON) -m venv build/constraints
+	build/constraints/bin/pip install --quiet ".[train,dev,bench]"
+	build/constraints/bin/pip list --format freeze --exclude edge-agent --exclude pip --exclude setuptools > constraints.txt
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.agent: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Installing edge-agent into $(VENV)"
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Installing edge-agent with its train and dev extras into $(VENV)"
+	$(INSTALL) ".[train,dev]"
+	@touch $@ $(VENV)/.agent

@@ -1,0 +1,80 @@
+"""Nine turbine runs: alarms on untouched rows, and how soon an injected error is caught, beside other detectors."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from benchmarks.accuracy.tables import print_table
+from benchmarks.drift.peers import PEERS, residuals
+from benchmarks.drift.runs import Run, alarms_raised, drift_alarm_rows
+from benchmarks.records import TURBINE_YEARS, gas_turbine
+from edge_agent.replay.traces import Trace
+from edge_agent.tags import Quality
+from edge_agent.training.options import Method
+
+Detector = Callable[[Trace], list[int]]
+
+
+class Study:
+    """One run, untouched and with each injected error."""
+
+    def __init__(self, turbine: Run) -> None:
+        self.turbine, self.untouched = turbine, turbine.trace()
+        self.ramps = [turbine.trace(turbine.ramp(size)) for size in (0.1, -0.1)]
+        self.steps = [turbine.trace(turbine.step(size)) for size in (0.05, -0.05)]
+
+    def ramps_caught_at(self, detector: Detector) -> list[float]:
+        sizes = self.turbine.ramp(0.1)[self.turbine.onset :]
+        delays = (self._delay(detector, trace) for trace in self.ramps)
+        return [np.inf if delay == np.inf else sizes[int(delay)] for delay in delays]
+
+    def steps_caught_after(self, detector: Detector) -> list[float]:
+        return [self._delay(detector, trace) for trace in self.steps]
+
+    def _delay(self, detector: Detector, trace: Trace) -> float:
+        return min((row - self.turbine.onset for row in detector(trace) if row >= self.turbine.onset), default=np.inf)
+
+
+def run(method: Method, *, development: bool) -> None:
+    studies = {
+        f"{year} {tag}": Study(Run.of(gas_turbine(year, tag, 60), method, development=development))
+        for year in TURBINE_YEARS
+        for tag in ("CDP", "TEY", "GTEP")
+    }
+    table = {}
+    for name, study in studies.items():
+        rows, causes = study.untouched.rows, alarms_raised(study.untouched)
+        table[name] = [
+            ", ".join(f"{causes.count(cause)} {cause}" for cause in dict.fromkeys(causes)) or "none",
+            np.mean(rows["quality"] == Quality.GOOD),
+            np.mean((rows["low"] <= rows["hard"]) & (rows["hard"] <= rows["high"])),
+            *study.ramps_caught_at(drift_alarm_rows),
+        ]
+    table["mean"] = ["", *np.mean([figures[1:] for figures in table.values()], axis=0)]
+    columns = ["Run", "Alarms untouched", "Good", "In the interval", "Rising ramp caught at", "Falling ramp caught at"]
+    print_table("The turbine runs", columns, table, ".1%")
+    _compare(list(studies.values()))
+
+
+def _compare(studies: Sequence[Study]) -> None:
+    def count(detector: Detector) -> int:
+        return sum(len(detector(study.untouched)) for study in studies)
+
+    def figures(detector: Detector, alarms: int) -> list[float | str]:
+        ramps = np.concatenate([study.ramps_caught_at(detector) for study in studies])
+        steps = np.concatenate([study.steps_caught_after(detector) for study in studies])
+        return [str(alarms), np.median(ramps), ramps.max(), f"{np.median(steps):.0f}", f"{steps.max():.0f}"]
+
+    ours = sum(len(alarms_raised(study.untouched)) for study in studies)
+    table = {"edge-agent, alarms of all causes": figures(drift_alarm_rows, ours)}
+    for peer in PEERS:
+        detectors = {
+            setting: lambda trace, peer=peer, setting=setting: peer.fire(residuals(trace), setting)
+            for setting in peer.settings
+        }
+        default = peer.settings[0]
+        tuned = next((setting for setting in peer.settings if count(detectors[setting]) <= ours), peer.settings[-1])
+        for name, setting in (("default", default), ("tuned", tuned)):
+            table[f"{peer.name}, {name} ({setting:.3g})"] = figures(detectors[setting], count(detectors[setting]))
+    columns = ["Detector", "Alarms untouched", "Ramp: median", "worst", "5% step: median rows", "worst"]
+    print_table("Beside other detectors on the same residuals", columns, table, ".1%")

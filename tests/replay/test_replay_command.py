@@ -1,0 +1,92 @@
+import csv
+import math
+
+import pytest
+from typer.testing import CliRunner
+
+from edge_agent.cli.main import build_app
+from edge_agent.durations import SECOND_NS
+from edge_agent.errors import InputError
+from edge_agent.historian.write import Row, table_writer
+from edge_agent.replay import traces
+from edge_agent.storage.model_file import save_model
+from tests.core.plant import INPUTS, START_NS, TAGS, Watch, history, model, spoiled
+
+
+def replay(*arguments):
+    return CliRunner().invoke(build_app("replay"), ["replay", *map(str, arguments)], catch_exceptions=False).stderr
+
+
+def write(path, columns, tags=TAGS, has_time=True):
+    with table_writer(path, tags, has_time=has_time) as add:
+        for tick, values in enumerate(zip(*columns.values(), strict=True)):
+            add(Row(has_time * START_NS + tick * SECOND_NS, values[: len(tags)]))
+
+
+def read(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_model(model(), tmp_path / "mill.npz")
+
+
+def test_the_file_holds_what_the_live_engine_publishes(tmp_path, monkeypatch):
+    monkeypatch.setattr(traces, "_ROWS_PER_STRETCH", 170)
+    columns = spoiled(700, "flow", 200, 0.05)
+    columns["dp"][400:403] = columns["flow"][500] = math.nan
+    write(tmp_path / "in.csv", columns)
+    said = replay("in.csv", "--model", "mill.npz", "--out", "out.csv")
+    rows, live = read(tmp_path / "out.csv"), [result.fields() for result in Watch(columns, name="flow").results]
+    assert list(rows[0]) == list(live[0]) and "Alarms raised: 1" in said
+    for row, fields in zip(rows, live, strict=True):
+        assert {key: type(fields[key])(cell) if cell else None for key, cell in row.items()} == fields
+
+
+def test_without_time_or_target_it_counts_seconds_and_judges_nothing(tmp_path):
+    columns = history(100)
+    (tmp_path / "in.csv").write_text(
+        "\n".join([",".join(INPUTS), *(",".join(str(columns[tag][tick]) for tag in INPUTS) for tick in range(100))])
+    )
+    assert "drift is not judged" in replay("in.csv", "--model", "mill.npz", "--out", "out.csv")
+    rows = read(tmp_path / "out.csv")
+    assert [row["time"] for row in rows] == list(map(str, range(100)))
+    assert (rows[-1]["quality"], rows[-1]["hard"], rows[-1]["drift"]) == ("good", "", "suspended")
+
+
+def test_a_config_gives_a_row_per_tick_and_sensor_and_names_stay_text(tmp_path):
+    columns = spoiled(600, "flow", 100, 0.02)
+    columns["dp"][-1] = math.nan
+    write(tmp_path / "in.csv", columns, ("feed", "speed", "current", "=1+1", "flow"))
+    common = "model: mill.npz, hard_sensor: flow, inputs: {dp: =1+1}"
+    (tmp_path / "a.yaml").write_text(
+        f"sensors:\n  strict: {{{common}}}\n  lax: {{{common}, drift: {{tolerance: 3%}}}}\n"
+    )
+    replay("in.csv", "--config", "a.yaml", "--out", "out.csv")
+    rows = read(tmp_path / "out.csv")
+    assert [row["sensor"] for row in rows] == ["strict", "lax"] * 600
+    assert [row["drift"] for row in rows[-4:-2]] == ["alarm", "ok"] and rows[-1]["reason"] == "'=1+1 has no value"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("in.csv --out out.csv", "either --model or --config"),
+        ("in.csv --model mill.npz --out in.csv", "would be lost"),
+        ("in.csv --model mill.npz --out mill.npz", "would be lost"),
+        ("in.csv --model mill.npz --out out.csv --period 5s", "trained for, here 1s"),
+        ("in.csv --model mill.npz --out out.csv --tolerance lots", "not a tolerance"),
+        ("in.csv --model in.csv --out out.csv", "not a model file"),
+        ("typo.csv --model mill.npz --out out.csv", 'Did you mean "d_p"'),
+    ],
+)
+def test_a_slip_is_explained_and_nothing_is_lost(tmp_path, arguments, message):
+    write(tmp_path / "in.csv", history(50))
+    write(tmp_path / "typo.csv", history(50), ("feed", "speed", "current", "d_p"))
+    (tmp_path / "out.csv").write_text("earlier results")
+    with pytest.raises(InputError, match=message):
+        replay(*arguments.split())
+    assert (tmp_path / "out.csv").read_text() == "earlier results"
