@@ -11,7 +11,7 @@ from edge_agent.training.options import Method
 
 
 def naming(mill: Run, tag: str, size: float) -> tuple[float, float]:
-    """The share of the rows after the ramp that name the tag, and of all from its onset that wrongly name the sensor."""
+    """The shares of rows that name the tag, after the ramp, and that wrongly name the hard sensor, from its onset."""
     suspects = mill.trace(mill.ramp(size), tag).rows["suspect"][mill.onset :]
     if tag == mill.model.target:
         return np.mean(suspects[RAMP_ROWS:] == Suspect.HARD_SENSOR), 0.0

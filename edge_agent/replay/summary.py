@@ -47,8 +47,11 @@ class Summary:
                 f"{count:,} ticks: {wording.reason(settings, settings.tags_of(settings.model), Why(why), index, {})}"
             )
         if self._compared:
-            rmse = f"{math.sqrt(self._squared_error / self._compared):.4g} {settings.model.units.get(settings.model.target, '')}"
-            lines.append(f"RMSE against {settings.hard_sensor} on good ticks: {rmse.strip()}")
+            rmse, unit = (
+                math.sqrt(self._squared_error / self._compared),
+                settings.model.units.get(settings.model.target),
+            )
+            lines.append(f"RMSE against {settings.hard_sensor} on good ticks: {rmse:.4g} {unit or ''}".strip())
         if self._samples:
             accepted, refused = self._samples["sample_accepted"], self._samples["sample_refused"]
             lines.append(f"Reference samples: {accepted} accepted, {refused} refused")
