@@ -27,6 +27,7 @@ LARGEST_MEMORY = 1_000_000
 
 _NETWORKS: dict[str, type[Network]] = {"linear": Linear, "rbf": Rbf, "elman": Elman}
 _LINEAR, _RBF, _ELMAN, _MEMBER = range(4)
+_MEMBER_NUMBERS = ("bias", "share", "bend", "offset")
 _KINDS = {Linear: _LINEAR, Rbf: _RBF, Elman: _ELMAN}
 
 
@@ -49,14 +50,17 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One opinion of the standardised target: a bias plus the sum of its terms."""
+    """One opinion of the standardised target: offset + z + bend·(√(1+z²) − 1), with z its bias plus its terms."""
 
     terms: tuple[Term, ...]
     bias: float = 0.0
     share: float = 1.0  # Its weight in the mean, relative to the other members'.
+    bend: float = 0.0  # Above 0 for a target that rests on a floor and peaks steeply, as an emission does.
+    offset: float = 0.0
 
     def __post_init__(self) -> None:
-        require("a member's bias", np.array(self.bias))
+        require("a member's bias and offset", np.array([self.bias, self.offset]), 2)
+        require("a member's bend", np.array(self.bend), low=-1, high=1)
         require("a member's share", np.array(self.share), low=1e-12)
 
 
@@ -135,8 +139,8 @@ class Ensemble:
                 numbers += [taps, network]
                 filled, used = filled + len(taps) + len(network), end
             plan.append([_MEMBER, filled, 0, 0, 0, 0])
-            numbers.append(pack(member.bias, member.share))
-            filled += 2
+            numbers.append(pack(*(getattr(member, name) for name in _MEMBER_NUMBERS)))
+            filled += len(_MEMBER_NUMBERS)
         return Weights(np.array(plan, dtype=np.int64), pack(*numbers)), used
 
     def run(self, inputs: Floats, starts: Flags) -> tuple[Floats, Floats]:
@@ -161,7 +165,7 @@ class Ensemble:
         members = []
         for m, member in enumerate(self.members):
             networks = [names[type(term.network)] for term in member.terms]
-            members.append({"bias": member.bias, "share": member.share, "networks": networks})
+            members.append({name: getattr(member, name) for name in _MEMBER_NUMBERS} | {"networks": networks})
             for t, term in enumerate(member.terms):
                 arrays |= _arrays(f"member{m}.taps{t}", term.taps) | _arrays(f"member{m}.network{t}", term.network)
         return {"target_mean": self.target_mean, "target_deviation": self.target_deviation, "members": members}, arrays
@@ -178,7 +182,7 @@ class Ensemble:
                 Term(read(f"member{m}.taps{t}", Taps), read(f"member{m}.network{t}", _NETWORKS[name]))
                 for t, name in enumerate(member["networks"])
             )
-            return Member(terms, float(member["bias"]), float(member["share"]))
+            return Member(terms, *(float(member[name]) for name in _MEMBER_NUMBERS))
 
         try:
             members = tuple(read_member(m, member) for m, member in enumerate(meta["members"]))
@@ -216,7 +220,8 @@ def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: bool) -> tupl
     for row in range(1, len(plan)):
         kind, first = plan[row, 0], plan[row, 1]
         if kind == _MEMBER:
-            share, surprise = numbers[first + 1], opinion + numbers[first] - mean
+            z, share, bend = opinion + numbers[first], numbers[first + 1], numbers[first + 2]
+            surprise = numbers[first + 3] + z + bend * (np.sqrt(1 + z * z) - 1) - mean
             scatter += share * shares / (shares + share) * surprise**2
             shares += share
             mean += share / shares * surprise

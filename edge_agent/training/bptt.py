@@ -17,21 +17,23 @@ class Parameters(NamedTuple):
     context_weights: Floats
     biases: Floats
     output_bias: Floats
+    bend: Floats
 
     @staticmethod
     def size(features: int, nodes: int) -> int:
-        return (features + nodes + 3) * nodes + 1
+        return (features + nodes + 3) * nodes + 2
 
     @classmethod
     def within(cls, vector: Floats, nodes: int) -> "Parameters":
-        rows = vector[:-1].reshape(-1, nodes)
-        return cls(rows[: -nodes - 3], rows[-nodes - 3 : -3], rows[-3], rows[-2], rows[-1], vector[-1:])
+        rows = vector[:-2].reshape(-1, nodes)
+        return cls(rows[: -nodes - 3], rows[-nodes - 3 : -3], rows[-3], rows[-2], rows[-1], vector[-2:-1], vector[-1:])
 
 
 class Windows:
     """Room for [tick, window] of states. `forward` fills it and `backward` then reads it."""
 
     def __init__(self, ticks: int, count: int, retention: Floats) -> None:
+        self._sums = np.zeros((ticks, count))
         self._retention = np.tile(retention, count)
         self._hidden, self._context, self._slopes = np.zeros((3, ticks, count, len(retention)))
 
@@ -41,15 +43,22 @@ class Windows:
         np.matmul(_rows(inputs), parameters.from_inputs, out=hidden)
         biases = np.tile(parameters.biases, inputs.shape[1])
         _forward(self._hidden, self._context, parameters.from_context, biases, self._retention)
-        estimates = hidden @ parameters.hidden_weights + context @ parameters.context_weights + parameters.output_bias
-        return np.asarray(estimates.reshape(inputs.shape[:2]))
+        sums = hidden @ parameters.hidden_weights + context @ parameters.context_weights + parameters.output_bias
+        self._sums = sums.reshape(inputs.shape[:2])
+        return np.asarray(self._sums + parameters.bend * (np.sqrt(1 + self._sums**2) - 1))
 
     def backward(
         self, parameters: Parameters, inputs: Floats, errors: Floats, gradient: Parameters, through_time: bool = True
     ) -> None:
-        """From `errors`, the loss's derivative by each estimate, to its derivative by each parameter."""
+        """From `errors`, the loss's derivative by each estimate, to its derivative by each parameter.
+
+        Without `through_time` the context counts as one more input, which is how Elman trained his network.
+        """
+        root = np.sqrt(1 + self._sums**2)
+        gradient.bend[:] = np.vdot(errors, root - 1)
+        errors = errors * (1 + parameters.bend * self._sums / root)
         to_context = np.ascontiguousarray(parameters.from_context.T) * through_time
-        outputs = parameters.hidden_weights, parameters.context_weights * through_time
+        outputs = parameters.hidden_weights, parameters.context_weights
         _backward(self._hidden, errors, to_context, *outputs, self._retention, self._slopes)
         slopes, flat = _rows(self._slopes), errors.ravel()
         gradient.from_inputs[:] = _rows(inputs).T @ slopes

@@ -1,6 +1,8 @@
 """Fitting Elman networks: truncated backpropagation through time with AdamW, keeping a moving average of weights."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -12,62 +14,81 @@ from edge_agent.training.bptt import Parameters, Windows
 from edge_agent.training.learner import Learner
 from edge_agent.training.record import Record
 
-NODES = 36
+_RATE = 0.01
+_LONGEST_MEMORY_TICKS = 20
+_LARGEST_BEND = 0.9
+_STEPS_PER_DRAW = 25
+
+
+class Context(Enum):
+    NONE = auto()  # A perceptron.
+    PLAIN = auto()  # The last tick's nodes, trained as further inputs.
+    IMPROVED = auto()  # It remembers, feeds the output, and is trained through time.
 
 
 @dataclass(frozen=True, slots=True)
 class ElmanDesign:
-    nodes: int = NODES
-    improved: bool = True  # The context remembers, and feeds the output.
-    longest_memory_ticks: float = 20
+    context: Context = Context.IMPROVED
+    nodes: int = 36
+    networks: int = 3
+    steps: int = 1000
+    decay: float = 0.3
+    bends: bool = False  # Learn the output's bend.
+    level_discount: float = 0.0  # The share of a window's mean error that is put down to a slow disturbance.
+    windows: int = 4  # In each step.
     lead_in_ticks: int = 32  # Of each window, in which the context fills and nothing is scored.
     scored_ticks: int = 64
-    windows: int = 4
-    steps: int = 1000
-    rate: float = 0.01
-    decay: float = 0.3
-    networks: int = 3
 
 
 def elman_learner(name: str, record: Record, taps: Taps, design: ElmanDesign, seed: int) -> Learner:
     def fit(rows: Ints) -> tuple[Member, ...]:
-        return tuple(
-            fit_elman(record, taps, rows, design, np.random.default_rng([seed, n])) for n in range(design.networks)
-        )
+        features = record.features(taps, np.arange(rows[-1] + 1)).astype(np.float32, order="C")
+        members = []
+        for number in range(design.networks):
+            member = _descend(record, taps, features, rows, design, np.random.default_rng([seed, number]))
+            # Descent leaves the level a little off, and more so where it was discounted.
+            estimates = record.estimates((member,), slice(rows[0], rows[-1] + 1))[0][rows - rows[0]]
+            members.append(replace(member, offset=float(np.mean(record.target[rows] - estimates))))
+        return tuple(members)
 
-    return Learner(name, f"{design.networks} networks of {design.nodes} nodes", fit)
+    return Learner(name, f"{design.networks} × {design.nodes} nodes", record, fit)
 
 
-def fit_elman(record: Record, taps: Taps, rows: Ints, design: ElmanDesign, rng: np.random.Generator) -> Member:
-    """`taps` may delay but not filter."""
-    nodes, ticks = design.nodes, design.lead_in_ticks + design.scored_ticks
-    retention = np.exp(-1 / np.geomspace(1, design.longest_memory_ticks, nodes)) * design.improved
-    vector = _initial(len(taps), nodes, rng)
-    slope, momentum, power, average = np.zeros((4, len(vector)))
+def _descend(
+    record: Record, taps: Taps, features: np.ndarray, rows: Ints, design: ElmanDesign, rng: np.random.Generator
+) -> Member:
+    nodes, improved = design.nodes, design.context is Context.IMPROVED
+    retention = np.exp(-1 / np.geomspace(1, _LONGEST_MEMORY_TICKS, nodes)) * improved
+    slope, momentum, power, average, learned = np.zeros((5, Parameters.size(len(taps), nodes)))
+    learned += 1
+    switches = Parameters.within(learned, nodes)
+    switches.from_context[:] = design.context is not Context.NONE
+    switches.context_weights[:] = improved
+    switches.bend[:] = design.bends
+    vector = _initial(len(taps), nodes, rng) * learned
     parameters, gradient = Parameters.within(vector, nodes), Parameters.within(slope, nodes)
-    decayed = slice(0, -nodes - 1)  # All but the biases.
-    target = np.full(len(record.target), np.nan)
-    target[rows] = record.target[rows]
-    windows = Windows(ticks, design.windows, retention)
+    weights = vector[: -nodes - 2]  # All but the biases and the bend.
+    windows = Windows(design.lead_in_ticks + design.scored_ticks, design.windows, retention)
 
-    for step in range(1, design.steps + 1):
-        inputs, wanted = _draw_windows(record, taps, target, rows, design, rng)
-        errors = windows.forward(parameters, inputs) - wanted
-        scored = np.isfinite(wanted)
-        windows.backward(parameters, inputs, np.where(scored, errors, 0) * (2 / scored.sum()), gradient)
-        gradient.context_weights[:] *= design.improved
+    for step, (inputs, wanted, scored) in enumerate(_batches(record, features, rows, design, rng), start=1):
+        errors = (windows.forward(parameters, inputs) - wanted) * scored
+        counts = scored.sum(axis=0)
+        errors -= design.level_discount * errors.sum(axis=0) / counts * scored
+        windows.backward(parameters, inputs, errors * (2 / counts.sum()), gradient, through_time=improved)
+        slope *= learned
         slope /= max(1.0, np.sqrt(slope @ slope))
         momentum += 0.1 * (slope - momentum)
         power += 0.001 * (slope**2 - power)
-        vector[decayed] *= 1 - design.rate * design.decay
-        vector -= design.rate / (1 - 0.9**step) * momentum / (np.sqrt(power / (1 - 0.999**step)) + 1e-8)
+        weights *= 1 - _RATE * design.decay
+        vector -= _RATE / (1 - 0.9**step) * momentum / (np.sqrt(power / (1 - 0.999**step)) + 1e-8)
+        vector[-1] = min(max(vector[-1], -_LARGEST_BEND), _LARGEST_BEND)
         average += max(0.02, 1 / step) * (vector - average)
 
     final = Parameters.within(average, nodes)
     network = Elman(
         final.from_inputs, final.from_context, final.biases, retention, final.hidden_weights, final.context_weights
     )
-    return Member((Term(taps, network),), float(final.output_bias[0]))
+    return Member((Term(taps, network),), float(final.output_bias[0]), bend=float(final.bend[0]))
 
 
 def _initial(features: int, nodes: int, rng: np.random.Generator) -> Floats:
@@ -81,20 +102,23 @@ def _initial(features: int, nodes: int, rng: np.random.Generator) -> Floats:
     return vector
 
 
-def _draw_windows(
-    record: Record, taps: Taps, target: Floats, rows: Ints, design: ElmanDesign, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Inputs [tick, window, feature] and the target [tick, window], NaN where a tick is not scored.
+def _batches(
+    record: Record, features: np.ndarray, rows: Ints, design: ElmanDesign, rng: np.random.Generator
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For each step: inputs [tick, window, feature], the target [tick, window], and 1 where it is scored.
 
     Each window is laid round one of the rows and sees only that row's segment: before it, its first tick repeated.
     """
-    anchors = rows[rng.integers(len(rows), size=design.windows)]
-    firsts = record.segment_firsts[anchors]
-    begins = anchors - rng.integers(design.scored_ticks, size=design.windows)
-    ticks = begins + np.arange(-design.lead_in_ticks, design.scored_ticks)[:, None]
-    inside = ticks.clip(firsts, len(target) - 1)
-    valid = (inside == ticks) & (record.segment_firsts[inside] == firsts) & ~np.isnan(record.signals[inside, 0])
-    inside = np.where(valid | (ticks < firsts), inside, anchors)
-    valid[: design.lead_in_ticks] = False
-    inputs = record.signals[np.maximum(inside[..., None] - taps.delays, firsts[:, None]), taps.signals]
-    return inputs, np.where(valid, target[inside], np.nan)
+    fitted = np.zeros(len(features), dtype=bool)
+    fitted[rows] = True
+    offsets = np.arange(-design.lead_in_ticks, design.scored_ticks)[:, None]
+    for done in range(0, design.steps, _STEPS_PER_DRAW):
+        shape = (min(_STEPS_PER_DRAW, design.steps - done), 1, design.windows)
+        anchors = rows[rng.integers(len(rows), size=shape)]
+        firsts = record.segment_firsts[anchors]
+        ticks = anchors - rng.integers(design.scored_ticks, size=shape) + offsets
+        seen = ticks.clip(firsts, len(features) - 1)
+        seen = np.where((record.segment_firsts[seen] == firsts) & ~np.isnan(record.signals[seen, 0]), seen, anchors)
+        scored = (seen == ticks) & fitted[seen] & (offsets >= 0)
+        wanted = np.where(scored, record.target[seen], 0)
+        yield from zip(features[seen].astype(np.float64), wanted, scored.astype(np.float64), strict=True)

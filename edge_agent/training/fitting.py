@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.kernels import Floats, Ints
-from edge_agent.networks.ensemble import Embedding, Ensemble, Member
+from edge_agent.networks.ensemble import Ensemble, Member
 from edge_agent.training.conditioning import fit_scaling, signals_of, with_spike_guard
 from edge_agent.training.dataset import Dataset
 from edge_agent.training.learner import validate
-from edge_agent.training.linear import ridge_learner
-from edge_agent.training.options import Method, TrainOptions
+from edge_agent.training.linear import ridge_learner, usual_feature_sets
+from edge_agent.training.options import TrainOptions
 from edge_agent.training.record import FIRST_ROLLING_BLOCK, Record
-from edge_agent.training.selection import learners_of, shares_of
+from edge_agent.training.selection import searches_of, shares_of
 
 # Told what is about to be done, and the share of the work that is done already.
 Progress = Callable[[str, float], None]
@@ -38,6 +38,7 @@ class Fitted:
     validation_rows: Ints  # Those of the rolling validation, each estimated from earlier rows alone.
     candidates: tuple[Candidate, ...]
     baselines: Mapping[str, Floats]  # Their estimates on the validation rows.
+    error_beside_mean: float  # Its RMSE over that of guessing the mean: on the rolling folds or all, whichever is less.
 
 
 def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) -> Fitted:
@@ -53,25 +54,24 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
 
     progress("Fitting the baselines", 0.05)
     validation_rows = record.rows[record.rows >= record.edges[FIRST_ROLLING_BLOCK]]
-    linear = ridge_learner(record)
+    feature_sets = usual_feature_sets(record.signal_count)
+    current = {"current values": feature_sets["current values"]}
+    means = _fold_means(record)
     baselines = {
-        "training mean": _earlier_means(record)[validation_rows],
-        "ridge, current values": validate(ridge_learner(record, ["current values"]), record).estimates[validation_rows],
-        "ridge, lags or filters": validate(linear, record).estimates[validation_rows],
+        "training mean": means[validation_rows],
+        "ridge, current values": validate(ridge_learner(record, current)).estimates[validation_rows],
+        "ridge, lags or filters": validate(ridge_learner(record, feature_sets)).estimates[validation_rows],
     }
 
-    embedding = None
-    if options.method is Method.MANIFOLD_ELMAN:
-        progress("Finding the manifold", 0.08)
-        record, embedding = _embedded(record, options.seed)
-
-    learners = learners_of(record, options, linear)
+    progress("Finding the dead times", 0.08)
+    searches = searches_of(record, options)
     validated = []
-    for done, (name, search) in enumerate(learners.items()):
-        progress(f"Validating {name}", 0.1 + 0.7 * done / len(learners))
-        validated.append(validate(search(), record))
-    shares = shares_of(validated, record)
+    for done, (name, search) in enumerate(searches.items()):
+        progress(f"Validating {name}", 0.15 + 0.65 * done / len(searches))
+        validated.append(validate(search()))
+    shares = shares_of(validated)
     kept = [(one, share) for one, share in zip(validated, shares, strict=True) if share]
+    embedding = next((one.learner.embedding for one, _ in kept if one.learner.embedding), None)
 
     progress("Fitting on all rows", 0.8)
     members: list[Member] = []
@@ -97,21 +97,17 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
         validation_rows,
         candidates,
         {name: mean + deviation * baseline for name, baseline in baselines.items()},
+        min(_error_ratio(estimates, means, record.target, rows) for rows in (record.rows, validation_rows)),
     )
 
 
-def _earlier_means(record: Record) -> Floats:
+def _fold_means(record: Record) -> Floats:
     means = np.empty(len(record.target))
     for fold in record.folds:
         means[fold.ticks] = record.target[record.fitted_in(fold, record.rows)].mean()
     return means
 
 
-def _embedded(record: Record, seed: int) -> tuple[Record, Embedding]:
-    """The record with its manifold coordinates as further signals, and its abnormal rows not to be fitted."""
-    from edge_agent.training.manifold import fit_manifold  # SciPy and scikit-learn take a second to import.
-
-    manifold = fit_manifold(record.signals, record.target, record.starts, seed)
-    signals = np.hstack([record.signals, manifold.embed(record.signals)])
-    rows = record.rows[~manifold.abnormal(record.signals)[record.rows]]
-    return replace(record, signals=signals, rows=rows), Embedding(manifold.landmarks, manifold.coordinates)
+def _error_ratio(estimates: Floats, guesses: Floats, target: Floats, rows: Ints) -> float:
+    error, guessed = (np.linalg.norm(values[rows] - target[rows]) for values in (estimates, guesses))
+    return float(error / guessed) if guessed else np.inf

@@ -7,14 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.kernels import Floats, Ints
-from edge_agent.networks.ensemble import Member
+from edge_agent.networks.ensemble import Embedding, Member
 from edge_agent.training.record import Record
+
+# More rows than this change a fold's fit too little to pay for. The final fit takes them all.
+_FOLD_ROWS = 50_000
 
 
 class Learner(NamedTuple):
     name: str
     settings: str  # What was chosen, in words.
-    fit: Callable[[Ints], tuple[Member, ...]]  # From rows to members of equal standing.
+    record: Record
+    fit: Callable[[Ints], tuple[Member, ...]]  # From rows of the record to members of equal standing.
+    embedding: Embedding | None = None  # What the record's signals after the inputs come from.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +28,18 @@ class Validated:
     estimates: Floats  # [T], standardised, each by the fold that left its tick out.
     spreads: Floats  # [T], among the learner's own members.
 
+    @property
+    def errors(self) -> Floats:
+        """At each of the record's rows."""
+        record = self.learner.record
+        return self.estimates[record.rows] - record.target[record.rows]
 
-def validate(learner: Learner, record: Record) -> Validated:
+
+def validate(learner: Learner) -> Validated:
+    record = learner.record
+    rows = record.sample(_FOLD_ROWS, run=256)
     estimates, spreads = np.empty(len(record.target)), np.empty(len(record.target))
     for fold in record.folds:
-        members = learner.fit(record.fitted_in(fold, record.rows))
+        members = learner.fit(record.fitted_in(fold, rows))
         estimates[fold.ticks], spreads[fold.ticks] = record.estimates(members, fold.ticks)
     return Validated(learner, estimates, spreads)
-
-
-def rmse(estimates: Floats, target: Floats, rows: Ints) -> float:
-    return float(np.sqrt(np.mean((estimates[rows] - target[rows]) ** 2)))

@@ -1,7 +1,12 @@
-"""The linear model: ridge on the set of lags or filters that validates best."""
+"""The linear model: ridge regressions on several sets of lags and filters, averaged by how well each validates.
 
-from collections.abc import Sequence
-from functools import partial
+Plant residuals wander slowly, and least squares then credits the wandering to whichever input wandered too. So the
+loss may also count the error in each row's change from the row before: Σe² + κΣ(Δe)², which is generalised least
+squares for residuals with a lag-one autocorrelation ρ, where κ = ρ/(1−ρ)².
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,42 +14,129 @@ from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Member, Term
 from edge_agent.networks.linear import Linear
 from edge_agent.networks.taps import Taps
+from edge_agent.training.dead_times import Responses, retention_of
 from edge_agent.training.learner import Learner
-from edge_agent.training.record import Record
-from edge_agent.training.ridge import PENALTIES, block_moments, moments_over, solve, validation_errors
+from edge_agent.training.record import Record, chunks
+from edge_agent.training.ridge import PENALTIES, solve_path, squared_errors
 
-# Each as its delays and its filters' time constants, in ticks.
-FEATURE_SETS: dict[str, tuple[Sequence[int], Sequence[float]]] = {
-    "current values": ([0], [0]),
-    "lags to 9 ticks": ([0, 1, 2, 3, 5, 7, 9], [0]),
-    "filters to 30 ticks": ([0], [0, 3, 10, 30]),
-    "lags to 30 ticks": ([0, 2, 4, 6, 9, 12, 15, 19, 24, 30], [0]),
-}
+Tap = tuple[int, int, float]  # Signal, delay and time constant.
+
 MOST_FEATURES = 1000
 
-
-def retention_of(time_constants: Floats) -> Floats:
-    return np.exp(-1 / np.maximum(time_constants, 1e-9))
-
-
-def tap_grid(signals: Ints, delays: Sequence[int], time_constants: Sequence[float]) -> Taps:
-    """Every signal through every filter at every delay."""
-    signal, ticks, delay = (grid.ravel() for grid in np.meshgrid(signals, time_constants, delays, indexing="ij"))
-    return Taps(signal, delay, retention_of(ticks))
+_AUTOCORRELATIONS = (0.0, 0.5, 0.8, 0.95)
+_PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)
+# A regression whose squared error is this much above the best one's counts 1/e as much.
+_SOFTNESS = 0.06
+_SMALLEST_WEIGHT = 0.05
 
 
-def ridge_learner(record: Record, sets: Sequence[str] = tuple(FEATURE_SETS)) -> Learner:
-    choices = []
-    for name in sets:
-        taps = tap_grid(np.arange(record.signal_count), *FEATURE_SETS[name])
-        if len(taps) <= MOST_FEATURES:
-            blocks = block_moments(record, record.sample(), partial(record.features, taps), record.target)
-            errors = validation_errors(record, blocks, PENALTIES)
-            choices.append((errors.min(), name, taps, PENALTIES[errors.argmin()]))
-    _, name, taps, penalty = min(choices, key=lambda choice: choice[0])
+class _Regression(NamedTuple):
+    feature_set: str
+    autocorrelation: float
+    penalties: Floats
+
+
+def usual_feature_sets(signal_count: int) -> dict[str, list[Tap]]:
+    def grid(delays: Sequence[int], time_constants: Sequence[float]) -> list[Tap]:
+        return [(j, delay, ticks) for j in range(signal_count) for ticks in time_constants for delay in delays]
+
+    return {
+        "current values": grid([0], [0]),
+        "filters to 30 ticks": grid([0], [0, 3, 10, 30]),
+        "lags to 9 ticks": grid([0, 1, 2, 3, 5, 7, 9], [0]),
+        "lags to 30 ticks": grid([0, 2, 4, 6, 9, 12, 15, 19, 24, 30], [0]),
+    }
+
+
+def ridge_learner(record: Record, feature_sets: Mapping[str, list[Tap]]) -> Learner:
+    """The baseline: the one plain ridge regression that validates best."""
+    return _learner(record, feature_sets, [0.0], PENALTIES, softness=1e-9)
+
+
+def linear_learner(record: Record, responses: Responses) -> Learner:
+    feature_sets = usual_feature_sets(record.signal_count)
+    found = [(j, int(delay), float(ticks)) for j, (delay, ticks) in enumerate(zip(*responses, strict=True))]
+    if found != feature_sets["current values"]:
+        near = [(j, delay, ticks * factor) for j, delay, ticks in found for factor in (0.3, 0)]
+        feature_sets = {
+            "current values": feature_sets["current values"],
+            "dead times": found,
+            "dead times and filters": found + near + feature_sets["filters to 30 ticks"],
+        } | feature_sets
+    return _learner(record, feature_sets, _AUTOCORRELATIONS, _PENALTIES, _SOFTNESS)
+
+
+def _learner(
+    record: Record,
+    feature_sets: Mapping[str, list[Tap]],
+    autocorrelations: Sequence[float],
+    penalties: Floats,
+    softness: float,
+) -> Learner:
+    affordable: dict[str, list[Tap]] = {}
+    for name, taps in feature_sets.items():
+        if len(set(taps).union(*affordable.values())) <= MOST_FEATURES:
+            affordable[name] = taps
+    regressions = [_Regression(name, rho, penalties) for name in affordable for rho in autocorrelations]
+    errors = _validation_errors(record, _Bank(affordable), regressions)
+    weights = np.exp((1 - (errors + 1e-12) / (errors.min() + 1e-12)) / softness)
+    weights[weights < _SMALLEST_WEIGHT] = 0
+    weights /= weights.sum()
+
+    kept = [
+        (one._replace(penalties=penalties[row > 0]), row[row > 0])
+        for one, row in zip(regressions, weights, strict=True)
+        if row.any()
+    ]
+    bank = _Bank({one.feature_set: affordable[one.feature_set] for one, _ in kept})
 
     def fit(rows: Ints) -> tuple[Member, ...]:
-        weights, bias = solve(moments_over(rows, partial(record.features, taps), record.target), penalty)
-        return (Member((Term(taps, Linear(weights)),), bias),)
+        moments = bank.moments(record, rows)
+        solution = np.sum([bank.solve(moments, one) @ shares for one, shares in kept], axis=0)
+        return (Member((Term(bank.taps, Linear(solution[1:])),), float(solution[0])),)
 
-    return Learner("linear", f"{name}, penalty {penalty:g}", fit)
+    best = regressions[int(errors.min(axis=1).argmin())]
+    count = int((weights > 0).sum())
+    settings = best.feature_set if count == 1 else f"{count} regressions, the best on {best.feature_set}"
+    return Learner("linear", settings, record, fit)
+
+
+class _Bank:
+    """The taps of several feature sets, each once."""
+
+    def __init__(self, feature_sets: Mapping[str, list[Tap]]) -> None:
+        taps = sorted(set().union(*feature_sets.values()))
+        signals, delays, time_constants = (np.array(column) for column in zip(*taps, strict=True))
+        self.taps = Taps(signals, delays, retention_of(time_constants))
+        places = {tap: 1 + place for place, tap in enumerate(taps)}
+        self._places = {name: sorted({0, *map(places.__getitem__, own)}) for name, own in feature_sets.items()}
+
+    def moments(self, record: Record, rows: Ints) -> Floats:
+        """Those of the rows, and those of their changes."""
+        moments = np.zeros((2, len(self.taps) + 2, len(self.taps) + 2))
+        for chunk in chunks(rows):
+            table = np.vstack([np.ones(len(chunk)), record.features(self.taps, chunk).T, record.target[chunk]])
+            changes = np.diff(table)
+            changes *= np.isin(np.arange(1, len(chunk)), record.follows(chunk))
+            moments[0] += table @ table.T
+            moments[1] += changes @ changes.T
+        return moments
+
+    def solve(self, moments: Floats, regression: _Regression) -> Floats:
+        """[1 + taps, penalty], with zeros for the taps of other sets."""
+        places, rho = self._places[regression.feature_set], regression.autocorrelation
+        own = np.ix_([*places, -1], [*places, -1])
+        path = np.zeros((1 + len(self.taps), len(regression.penalties)))
+        path[places] = solve_path(moments[0][own] + rho / (1 - rho) ** 2 * moments[1][own], regression.penalties)
+        return path
+
+
+def _validation_errors(record: Record, bank: _Bank, regressions: Sequence[_Regression]) -> Floats:
+    """[regression, penalty]: the mean squared error, pooled over the folds."""
+    rows = record.sample()
+    blocks = np.array([bank.moments(record, rows[record.blocks_of(rows) == fold.block]) for fold in record.folds])
+    errors = np.zeros((len(regressions), len(regressions[0].penalties)))
+    for fold in record.folds:
+        fitted = blocks[fold.fitted_blocks].sum(axis=0)
+        errors += [squared_errors(blocks[fold.block, 0], bank.solve(fitted, one)) for one in regressions]
+    return errors / len(rows)

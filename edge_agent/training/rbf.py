@@ -110,9 +110,9 @@ def rbf_learner(record: Record, options: TrainOptions, linear: Learner | None = 
         (member,) = linear.fit(rows)
         return member, record.target - record.estimates((member,), slice(0, len(record.target)))[0]
 
-    sample = record.sample(_SEARCH_ROWS)
+    sample = record.sample(_SEARCH_ROWS, run=1)
     folds = record.folds[FIRST_ROLLING_BLOCK:]
-    targets = [remainder(record.fitted_in(fold, record.rows))[1] for fold in folds]
+    targets = [remainder(record.fitted_in(fold, record.sample()))[1] for fold in folds]
 
     def trials_of(count: int) -> list[_Trial]:
         trials = []
@@ -142,7 +142,7 @@ def rbf_learner(record: Record, options: TrainOptions, linear: Learner | None = 
         return (Member((*first.terms, Term(taps, network)), first.bias + bias),)
 
     settings = f"{best.count} centres, {best.wording}, penalty {best.penalty:g}"
-    return Learner(options.method.value, settings + (f", on top of linear ({linear.settings})" if linear else ""), fit)
+    return Learner(options.method.value, settings + (", on top of linear" if linear else ""), record, fit)
 
 
 def _choose(trials: list[_Trial], count: int, options: TrainOptions) -> _Choice:

@@ -18,7 +18,6 @@ FIRST_ROLLING_BLOCK = 3
 SETTLING_TICKS = 50
 SEARCH_ROWS = 16_000
 
-_RUN_ROWS = 32
 _CHUNK_ROWS = 8192
 _LEAD_IN_TICKS = 2000
 
@@ -60,6 +59,11 @@ class Record:
         return np.maximum.accumulate(np.where(self.starts, np.arange(len(self.starts)), 0))
 
     @cached_property
+    def spacing(self) -> float:
+        """The usual number of ticks from one sample of the target to the next."""
+        return float(np.median(np.diff(self.rows)))
+
+    @cached_property
     def edges(self) -> Ints:
         """The ticks that part the blocks, each of which has its share of the rows."""
         inner = self.rows[(np.array(BLOCK_EDGES[1:-1]) * len(self.rows)).astype(np.int64)]
@@ -80,13 +84,18 @@ class Record:
     def fitted_in(self, fold: Fold, rows: Ints) -> Ints:
         return rows[np.isin(self.blocks_of(rows), fold.fitted_blocks)]
 
-    def sample(self, limit: int = SEARCH_ROWS) -> Ints:
-        """At most `limit` rows, in short runs spread over the record, so that a search's cost does not grow with it."""
+    def sample(self, limit: int = SEARCH_ROWS, run: int = 32) -> Ints:
+        """At most `limit` rows, in runs spread over the record, so that a search's cost does not grow with it."""
         if len(self.rows) <= limit:
             return self.rows
-        runs = limit // _RUN_ROWS
+        runs = limit // run
         firsts = np.arange(runs) * len(self.rows) // runs
-        return self.rows[(firsts[:, None] + np.arange(_RUN_ROWS)).ravel()]
+        return self.rows[(firsts[:, None] + np.arange(run)).ravel()]
+
+    def follows(self, rows: Ints) -> Ints:
+        """The places in `rows` that come directly after the place before: in one segment, at the usual spacing."""
+        near = np.diff(rows) <= 2 * self.spacing
+        return 1 + np.flatnonzero(near & (np.diff(self.segment_firsts[rows]) == 0))
 
     def features(self, taps: Taps, rows: Ints) -> Floats:
         """[rows, taps] for rising rows: what `read_taps` gives live."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.kernels import Floats, Ints
-from edge_agent.training.record import Record, chunks
+from edge_agent.training.record import chunks
 
 PENALTIES = 10.0 ** np.arange(-4, 2)
 
@@ -30,12 +30,6 @@ def moments_over(rows: Ints, features: Features, target: Floats) -> Floats:
     return np.asarray(sum(moments_of(features(chunk), target[chunk]) for chunk in chunks(rows)))
 
 
-def block_moments(record: Record, rows: Ints, features: Features, target: Floats) -> Floats:
-    """[block, Z, Z]"""
-    blocks = record.blocks_of(rows)
-    return np.array([moments_over(rows[blocks == fold.block], features, target) for fold in record.folds])
-
-
 def solve_path(moments: Floats, penalties: Floats) -> Floats:
     """[1 + features, penalty]: the bias, then the weights."""
     means = moments[0, 1:] / moments[0, 0]
@@ -54,12 +48,3 @@ def squared_errors(moments: Floats, path: Floats) -> Floats:
     """Each solution's sum of squared errors on the rows that these moments sum."""
     residual = np.vstack([path, -np.ones(path.shape[1])])
     return np.asarray(np.sum(residual * (moments @ residual), axis=0)).clip(0)
-
-
-def validation_errors(record: Record, blocks: Floats, penalties: Floats) -> Floats:
-    """Each penalty's mean squared error, pooled over the folds."""
-    errors = sum(
-        squared_errors(blocks[fold.block], solve_path(blocks[fold.fitted_blocks].sum(axis=0), penalties))
-        for fold in record.folds
-    )
-    return np.asarray(errors / blocks[:, 0, 0].sum())

@@ -95,14 +95,15 @@ def table_of(
 
 
 def _require_skill(fitted: Fitted, validation: Validation, target: str, unit: str) -> None:
+    if fitted.error_beside_mean <= _NO_BETTER_SHARE:
+        return
     model, mean = (
         scores(estimates, validation.measured)["rmse"]
         for estimates in (validation.estimates, fitted.baselines["training mean"])
     )
-    if model > _NO_BETTER_SHARE * mean:
-        raise InputError(
-            f'No model was saved: it is no better than the mean of "{target}". On validation rows its RMSE is'
-            f" {f'{model:.4g} {unit}'.strip()}, and that of always guessing the mean is {mean:.4g}. Add tags that"
-            " drive the target, or leave out stops (--running-when) and periods when it read wrongly (--exclude)."
-            " To keep such a model anyway, name a --method."
-        )
+    raise InputError(
+        f'No model was saved: it is no better than the mean of "{target}". On validation rows its RMSE is'
+        f" {f'{model:.4g} {unit}'.strip()}, and that of always guessing the mean is {mean:.4g}. Add tags that"
+        " drive the target, or leave out stops (--running-when) and periods when it read wrongly (--exclude)."
+        " To keep such a model anyway, name a --method."
+    )

@@ -50,5 +50,5 @@ def random_ensemble(rng, inputs=3, spike_limit=NO_SPIKE_LIMIT):
     linear = Term(random_taps(rng, inputs, 9), Linear(rng.normal(size=9)))
     rbf = Term(random_taps(rng, inputs, 4), random_rbf(rng, 4, 11))
     elman = Term(random_taps(rng, inputs, 5), random_elman(rng, 5, 13))
-    members = (Member((linear,), 0.1, 2.0), Member((linear, rbf), -0.2), Member((elman,), 0.3, 0.5))
+    members = (Member((linear,), 0.1, 2.0), Member((linear, rbf), -0.2), Member((elman,), 0.3, 0.5, 0.6, 0.1))
     return Ensemble(plain_scaling(inputs, 8, spike_limit), members, 50.0, 4.0)

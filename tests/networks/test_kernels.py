@@ -82,6 +82,8 @@ def test_ensemble_matches_its_equations():
     opinions = np.array(
         [m.bias + sum(term_equation(term, rows.clip(-8, 8)) for term in m.terms) for m in ensemble.members]
     )
+    bends, offsets = np.array([[member.bend, member.offset] for member in ensemble.members]).T[..., None]
+    opinions += offsets + bends * (np.hypot(1, opinions) - 1)
     shares = [member.share for member in ensemble.members]
     mean = np.average(opinions, axis=0, weights=shares)
 
