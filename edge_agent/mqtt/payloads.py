@@ -84,7 +84,8 @@ def _field_reading(name: str, tag: MqttTag, field: str, document: Any, received_
     reading = scaled_reading(name, tag, _at(document, field), received_ns, source_ns)
     if tag.quality_field and reading.quality is Quality.GOOD:
         marked = _at(document, tag.quality_field)
-        quality = _QUALITIES.get(str(marked).lower(), Quality.BAD) if isinstance(marked, str | int) else Quality.BAD
+        word = str(marked).strip().lower() if isinstance(marked, str | int) else ""
+        quality = _QUALITIES.get(word, Quality.BAD)
         if quality is Quality.BAD:
             return Reading.bad(name, "is not marked good by its publisher", received_ns)
         if quality is Quality.UNCERTAIN:

@@ -106,7 +106,9 @@ class Outbox:
         self._delivered.update(delivered)
         if self._delivered and self._commit() and self._db:
             try:
-                if self._db.execute("PRAGMA freelist_count").fetchone()[0] > _SPARE_PAGES:
+                # Give space back once most of the file is free; before that, it would mostly move rows about.
+                free_pages = self._db.execute("PRAGMA freelist_count").fetchone()[0]
+                if free_pages > max(_SPARE_PAGES, 4 * _pages_in_use(self._db)):
                     self._db.executescript(f"PRAGMA incremental_vacuum({_SPARE_PAGES // 4})")
             except sqlite3.Error as error:
                 self._give_up(error)

@@ -139,6 +139,13 @@ def test_the_files_stay_near_the_cap_and_keep_the_newest(tmp_path, padding):
         assert outbox.waiting == outbox.last_id - outbox.trimmed > 3
 
 
+def test_the_file_shrinks_after_a_backlog_has_gone(tmp_path):
+    with closing(opened(tmp_path)) as outbox:
+        for batch in add(outbox, 100, padding=100_000):
+            outbox.remove([(Lane.RESULTS, batch.id)])
+    assert outbox.path.stat().st_size < 5_000_000
+
+
 def test_a_second_agent_is_refused_the_same_file(tmp_path):
     with closing(opened(tmp_path)), pytest.raises(InputError, match="another agent"):
         opened(tmp_path)
