@@ -15,6 +15,7 @@ const certificates = new ua.OPCUACertificateManager({
 let client, session, subscription, namespace;
 let values = {};
 let events = [];
+let renewals = 0;
 
 const nodeOf = (name) => (/^(i|ns)=/.test(name) ? name : `ns=${namespace};s=${name}`);
 function plain(value) {
@@ -46,7 +47,7 @@ async function callShelving(condition, method, inputArguments) {
 }
 
 const commands = {
-  async connect({ url, mode, policy, user, password, reconnects }) {
+  async connect({ url, mode, policy, user, password, reconnects, channel_lifetime_ms }) {
     await commands.disconnect();
     await certificates.initialize();
     client = ua.OPCUAClient.create({
@@ -55,9 +56,11 @@ const commands = {
       securityMode: ua.MessageSecurityMode[mode],
       securityPolicy: ua.SecurityPolicy[policy],
       connectionStrategy: { maxRetry: reconnects ? -1 : 0, initialDelay: 100, maxDelay: 500 },
+      defaultSecureTokenLifetime: channel_lifetime_ms ?? 600000,
       requestedSessionTimeout: 120000,
       transportTimeout: 120000,
     });
+    client.on("security_token_renewed", () => renewals++);
     await client.connect(url);
     session = await client.createSession(user ? { type: ua.UserTokenType.UserName, userName: user, password } : undefined);
     namespace = (await session.readNamespaceArray()).indexOf("urn:edge-agent:sensors");
@@ -67,7 +70,9 @@ const commands = {
     client = session = subscription = undefined;
     values = {};
     events = [];
+    renewals = 0;
   },
+  renewals: () => renewals,
   read: async ({ name, attribute }) =>
     reading(await session.read({ nodeId: nodeOf(name), attributeId: ua.AttributeIds[attribute] })),
   analog_item: async (name) => ua.readUAAnalogItem(session, nodeOf(name)),

@@ -34,10 +34,13 @@ class NodeOpcUaClient:
         with self.process:
             self.process.kill()
 
-    async def connect(self, url, *, policy=None, mode="SignAndEncrypt", user=None, password=None, reconnects=False):
-        """Unsecured without a `policy`, which is spelt as in node-opcua. Ends any earlier connection."""
+    async def connect(self, url, *, policy=None, mode="SignAndEncrypt", **options):
+        """Unsecured without a `policy`, which is spelt as in node-opcua. Ends any earlier connection.
+
+        The options are user, password, reconnects and channel_lifetime_ms.
+        """
         security = {"mode": mode, "policy": policy} if policy else {"mode": "None", "policy": "None"}
-        await self.ask("connect", {"url": url, "user": user, "password": password, "reconnects": reconnects} | security)
+        await self.ask("connect", {"url": url} | security | options)
 
     async def read(self, name, attribute="Value"):
         return await self.ask("read", {"name": name, "attribute": attribute})

@@ -3,22 +3,30 @@
 A continuation point is only the time at which to go on, so the server keeps nothing for a client that leaves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
 
 from asyncua import ua
 
 from edge_agent.core.result import Result
-from edge_agent.durations import to_datetime, to_ns
+from edge_agent.durations import SECOND_NS, to_datetime, to_ns
 from edge_agent.opcua.server.nodes import SensorNodes
-from edge_agent.opcua.server.variables import VARIABLES, data_value
-from edge_agent.ports import Archive
+from edge_agent.opcua.server.point import life_s
+from edge_agent.opcua.server.variables import NO_DATA, VARIABLES, Variable, data_value
+from edge_agent.ports import Archive, SensorInfo
 
 PAGE_VALUES = 1000
 MOST_VALUES_PER_CALL = 5000  # Encoding them holds up the loop, and so the ticks.
 
 _MICROSECOND_NS = 1000  # What a timestamp resolves.
 _END_OF_TIME_NS = 2**63 - 1
+
+
+class _Entry(NamedTuple):
+    time_ns: int
+    result: Result | None  # None where a gap begins.
 
 
 async def read_history(
@@ -42,14 +50,22 @@ async def read_history(
         ):
             answer = _refusal(ua.StatusCodes.BadHistoryOperationUnsupported)
         else:
-            answer = await _read_raw(archive, *address, details, wanted.ContinuationPoint, page)
+            answer = await _read_raw(
+                archive, nodes.points[address.sensor].info, address.path, details, wanted.ContinuationPoint, page
+            )
         answers.append(answer)
     return answers
 
 
 async def _read_raw(
-    archive: Archive, sensor: str, name: str, details: ua.ReadRawModifiedDetails, continuation: bytes | None, page: int
+    archive: Archive,
+    info: SensorInfo,
+    name: str,
+    details: ua.ReadRawModifiedDetails,
+    continuation: bytes | None,
+    page: int,
 ) -> ua.HistoryReadResult:
+    sensor = info.name
     start_ns, end_ns = _given_ns(details.StartTime), _given_ns(details.EndTime)
     page = min(page, details.NumValuesPerNode or page)
     # Reading runs from the start, which is included, to the end, which is not. An end alone reads backwards from it.
@@ -74,22 +90,32 @@ async def _read_raw(
         low_ns, high_ns = (low_ns, next_ns) if backwards else (next_ns, high_ns)
 
     results = await archive.results(sensor, low_ns, high_ns, page + 1, newest_first=backwards)
+    entries = list(_with_gaps(results, info.period_ns))
     # With one end open, the count is all that the client wants, and not the size of a page.
-    has_enough = end_ns is None and page == details.NumValuesPerNode
+    has_more = len(entries) > page and not (end_ns is None and page == details.NumValuesPerNode)
+    if has_more and page > 1 and entries[page].result is None:
+        page -= 1  # A gap shows only between two results, so the next page must begin with one.
     return ua.HistoryReadResult(
-        ua.StatusCode(ua.StatusCodes.Good if results else ua.StatusCodes.GoodNoData),
-        results[page].time_ns.to_bytes(8) if len(results) > page and not has_enough else None,
-        ua.HistoryData(_values(name, results[:page])),
+        ua.StatusCode.Good if results else ua.StatusCode.GoodNoData,
+        entries[page].time_ns.to_bytes(8) if has_more else None,
+        ua.HistoryData([_value(VARIABLES[name], entry) for entry in entries[:page]]),
     )
 
 
-def _values(name: str, results: Sequence[Result]) -> list[ua.DataValue]:
-    variable = VARIABLES[name]
-    times = [to_datetime(result.time_ns) for result in results]
-    return [
-        data_value(variable.kind, variable.sample(result), time, time)
-        for result, time in zip(results, times, strict=True)
-    ]
+def _with_gaps(results: Sequence[Result], period_ns: int) -> Iterator[_Entry]:
+    """Without a bad value where the agent was down, a trend would draw the last good one across that time."""
+    steps_ns = [abs(after.time_ns - before.time_ns) for before, after in pairwise(results)]
+    if len(steps_ns) > 1:
+        period_ns = max(period_ns, min(steps_ns))  # An earlier model may have been slower.
+    for index, result in enumerate(results):
+        if index and steps_ns[index - 1] > life_s(period_ns) * SECOND_NS:
+            yield _Entry(min(result.time_ns, results[index - 1].time_ns) + period_ns, None)
+        yield _Entry(result.time_ns, result)
+
+
+def _value(variable: Variable, entry: _Entry) -> ua.DataValue:
+    time = to_datetime(entry.time_ns)
+    return data_value(variable.kind, variable.sample(entry.result) if entry.result else NO_DATA, time, time)
 
 
 def _given_ns(moment: datetime | None) -> int | None:

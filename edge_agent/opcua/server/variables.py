@@ -14,7 +14,7 @@ Sample = tuple[Any, int]  # A value and its status code.
 
 GOOD: int = ua.StatusCodes.Good
 _STATUS = (GOOD, ua.StatusCodes.Uncertain, ua.StatusCodes.Bad)  # By Quality.
-_NO_DATA = None, ua.StatusCodes.BadNoData
+NO_DATA = None, ua.StatusCodes.BadNoData
 
 # The numbers of DeviceHealthEnumeration in OPC 10000-100.
 _HEALTHS = (Health.NORMAL, Health.FAILURE, Health.CHECK_FUNCTION, Health.OFF_SPEC, Health.MAINTENANCE_REQUIRED)
@@ -44,7 +44,7 @@ def _judged(number: float | None, quality: Quality) -> Sample:
 
 
 def _optional(value: Any) -> Sample:
-    return _NO_DATA if value is None else (value, GOOD)
+    return NO_DATA if value is None else (value, GOOD)
 
 
 def _hard(result: Result) -> Sample:
@@ -88,7 +88,7 @@ VARIABLES: Mapping[str, Variable] = {
     "SuspectError": _number(lambda r: r.suspect_error, "How much too high the suspect reads, in its own unit"),
     "SuspectSince": Variable(
         ua.VariantType.DateTime,
-        lambda r: _NO_DATA if r.suspect_since_ns is None else (to_datetime(r.suspect_since_ns), GOOD),
+        lambda r: NO_DATA if r.suspect_since_ns is None else (to_datetime(r.suspect_since_ns), GOOD),
         "When the suspect's error began",
     ),
     "Best": _analog(lambda r: _judged(r.best, r.best_quality), "The hard sensor while healthy, else the estimate"),

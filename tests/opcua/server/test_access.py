@@ -93,6 +93,23 @@ async def test_by_default_a_client_is_refused_until_trusted_and_may_then_use_any
         await node.connect(server.url, policy=POLICIES[0])
 
 
+async def test_a_subscriber_misses_nothing_while_its_secure_channel_is_renewed(serve, node):
+    server = await serve(security=None)
+    with pytest.raises(RefusedError):
+        await node.connect(server.url, policy=POLICIES[0])
+    server.trust_rejected()
+    await node.connect(server.url, policy=POLICIES[0], channel_lifetime_ms=5000)
+    await node.subscribe("mill.Value")
+    count = 0
+    while not await node.ask("renewals"):
+        count += 1
+        await server.publish(result(count, float(count)))
+        await asyncio.sleep(0.1)
+    await server.publish(result(0, -1.0))
+    seen = await node.values("mill.Value", lambda seen: seen[-1]["value"] == -1)
+    assert [reading["value"] for reading in seen[1:-1]] == list(range(1, count + 1))
+
+
 async def test_only_what_the_config_names_is_offered_and_no_password_goes_in_clear(serve):
     async def offered(**settings):
         server = await serve(operators=["anna"], **settings)
@@ -214,22 +231,22 @@ async def test_a_client_cannot_touch_the_subscription_of_another(serve):
 async def test_what_is_past_a_limit_is_refused_and_the_others_are_served(serve, monkeypatch):
     monkeypatch.setattr(listener, "MOST_CONNECTIONS", 2)
     server = await serve()
+    server.output._listener.max_pending_activation_seconds = 0  # Else time alone would drop a connection.
     address = "127.0.0.1", int(server.url.rpartition(":")[2])
 
-    async def is_dropped_after(content):
+    async def until_dropped_after(content):
         reader, writer = await asyncio.open_connection(*address)
         writer.write(content)
         with suppress(ConnectionError):
             await reader.read()
         writer.close()
-        return True
 
     async with Client(server.url, timeout=60) as client:
-        assert await is_dropped_after(b"HELF" + struct.pack("<I", 2**31) + bytes(200_000))
+        await until_dropped_after(b"HELF" + struct.pack("<I", 2**31) + bytes(200_000))
         with pytest.raises(errors.BadTooManyOperations):
             await client.read_attributes([client.get_node(VALUE)] * 10_001)
         async with Client(server.url, timeout=60):
-            assert await is_dropped_after(b"")
+            await until_dropped_after(b"")
         assert await client.get_node("ns=2;s=mill.Quality").read_value() == 2
 
 

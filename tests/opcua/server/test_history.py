@@ -65,6 +65,20 @@ async def test_the_ends_of_a_span_are_read_as_the_standard_says(serve, recorder)
             await client.get_node("ns=2;s=kiln.Value").read_raw_history(*ages)
 
 
+async def test_the_time_that_the_agent_was_down_is_bad_and_not_the_last_good_value(serve, node, recorder):
+    for second in (2600, 2601, 2602):
+        recorder.offer(tick(second, [result(second, float(second))]))
+    server = await serve(archive=recorder, period_s=1)
+    await node.connect(server.url)
+    expected = [(2498, 2498), (2499, 2499), (2500, 2500), (2501, None), (2600, 2600), (2601, 2601), (2602, 2602)]
+    for page in (2, 3, 4, 100):
+        for start, end, order in ((2498, 2700, 1), (2700, 2497, -1)):
+            pages = await node.history("mill.Value", at(start) / 1e6, at(end) / 1e6, page)
+            found = [(reading["time_ms"], reading["value"]) for readings in pages for reading in readings]
+            assert found[::order] == [(at(second) / 1e6, value) for second, value in expected]
+            assert max(map(len, pages)) <= page
+
+
 async def test_without_a_recorder_there_is_no_history(serve, node):
     server = await serve()
     await node.connect(server.url)
