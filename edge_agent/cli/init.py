@@ -38,7 +38,7 @@ def command(
     from edge_agent.storage.model_file import load_model
 
     access = Access.by_address(url, login.settings, login.state_dir or out.parent / "state", as_name(out.stem))
-    section_from_options(OpcUaServer, {"listen": listen})
+    own_server = section_from_options(OpcUaServer, {"listen": listen})
     refuse_overwriting(out, [*models, *login.files])
     if out.exists() and not force:
         raise InputError(f"{out} exists. Add --force to replace it, or choose another name.")
@@ -50,6 +50,8 @@ def command(
     if not all(given.values()):
         raise InputError("--tag takes the model's tag and the server's name for it, as in --tag air_flow=MillA.FT101.")
     loaded = {path: load_model(path) for path in models}
+    # If the certificate is made now, it should name the address that clients will use.
+    access.certificates.identity([own_server.host])
 
     matches = asyncio.run(match_tags(access, list(loaded.values()), under, given))
     draft = draft_config(out, loaded, access, matches, listen)

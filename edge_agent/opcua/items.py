@@ -52,6 +52,7 @@ class Items:
         self._by_handle: dict[int, Item] = {}
         self._handles = itertools.count(1)
         self._unwanted: list[int] = []
+        self._outdated: set[Item] = set()  # Their settings have changed.
         self._namespaces = session.namespaces
         self._audit_all = False
 
@@ -69,7 +70,6 @@ class Items:
             wanted.setdefault(NodeAddress.parse(tag.node), {})[name] = tag
         for address in self._by_address.keys() - wanted.keys():
             self._release(self._by_address.pop(address))
-        now_ns = time.monotonic_ns()
         for address, sharing in wanted.items():
             item = self._by_address.setdefault(address, Item(address))
             before, item.tags = item.tags, tuple((name, tag.scale, tag.offset) for name, tag in sharing.items())
@@ -77,11 +77,11 @@ class Items:
                 if item.trouble:
                     self._mark_bad(item, item.trouble)
                 elif item.last:
-                    self._report(joined, item.last, item.heard_ns or now_ns)
+                    self._report(joined, (*item.last[:3], None), item.heard_ns)
             timestamps = any(tag.stale_after_ns for tag in sharing.values())
             if timestamps != item.timestamps:
                 item.timestamps = timestamps
-                self._release(item)
+                self._outdated.add(item)
 
     def take(self, changes: Iterable[Change], received_ns: int) -> None:
         find, take = self._by_handle.get, self._inlet.take
@@ -89,9 +89,6 @@ class Items:
             handle, value, status, source_ns = change
             if (item := find(handle)) is None:
                 continue
-            if item.last is None:
-                # The first report may be of a change made last year, which would look like a clock that is wrong.
-                source_ns, change = None, (handle, value, status, None)
             item.last, item.heard_ns, item.doubted_ns = change, received_ns, None
             if type(value) is float and status == 0 and value - value == 0:  # Good and finite, as nearly all are.
                 for name, scale, offset in item.tags:
@@ -110,6 +107,8 @@ class Items:
         if self._unwanted:
             unwanted, self._unwanted = self._unwanted, []
             await self._session.in_parts("monitor", unwanted, self._delete)
+        outdated, self._outdated = [item for item in self._outdated if item.server_id is not None], set()
+        await self._session.in_parts("monitor", outdated, lambda part: self._modify(part, sampling_ns, publishing_ns))
         if len(self._by_handle) == len(self._by_address):
             return
         now_ns = time.monotonic_ns()
@@ -118,16 +117,16 @@ class Items:
             if not item.handle and item.retry_ns <= now_ns:
                 item.node = self._resolve(item.address)
                 if item.node is None:
-                    uri = self._pinned.get(item.address.namespace, item.address.namespace)  # type: ignore[arg-type]
+                    written = item.address.namespace
+                    uri = self._pinned.get(written, written) if isinstance(written, int) else written
                     self._failed(item, f'is in the namespace "{uri}", which the server does not have')
                 else:
                     missing.append(item)
         await self._session.in_parts("monitor", missing, lambda part: self._create(part, sampling_ns, publishing_ns))
 
     def resample(self) -> None:
-        """Have `tend` make every item again. The tags keep their values meanwhile."""
-        for item in self._by_address.values():
-            self._release(item)
+        """Have `tend` change every item's sampling in place, so that none stops reporting meanwhile."""
+        self._outdated.update(self._by_handle.values())
 
     async def audit(self, current_ns: int) -> int:
         """Compare some quiet items with a read, since an item can die inside a live subscription.
@@ -173,7 +172,9 @@ class Items:
             if self._by_address.get(item.address) is item:
                 item.handle, item.last, item.doubted_ns, item.heard_ns = handle, None, None, time.monotonic_ns()
                 self._by_handle[handle] = item
-            requests.append(_request(item, handle, sampling_ns))
+            wanted = ua.ReadValueId(NodeId=item.node, AttributeId=ua.AttributeIds.Value)
+            settings = _parameters(item, handle, sampling_ns)
+            requests.append(ua.MonitoredItemCreateRequest(wanted, ua.MonitoringMode.Reporting, settings))
         parameters = ua.CreateMonitoredItemsParameters(self._subscription_id, ua.TimestampsToReturn.Source, requests)
         results = (await self._session.call("CreateMonitoredItems", parameters)).Results or []
         for item, request, result in zip(items, requests, results, strict=False):
@@ -187,9 +188,22 @@ class Items:
                     self._failed(item, status_reason(result.StatusCode.value))
             else:
                 item.server_id, item.trouble = result.MonitoredItemId, None
-                granted_ms = result.RevisedSamplingInterval
-                granted_ns = int(granted_ms * MILLISECOND_NS) if 0 < granted_ms < 86_400_000 else 0
-                item.grace_ns = max(granted_ns, sampling_ns) + publishing_ns + SECOND_NS
+                item.grace_ns = _grace_ns(result.RevisedSamplingInterval, sampling_ns, publishing_ns)
+        return results
+
+    async def _modify(self, items: list[Item], sampling_ns: int, publishing_ns: int) -> Sequence[Any]:
+        requests = [
+            ua.MonitoredItemModifyRequest(item.server_id or 0, _parameters(item, item.handle, sampling_ns))
+            for item in items
+        ]
+        parameters = ua.ModifyMonitoredItemsParameters(self._subscription_id, ua.TimestampsToReturn.Source, requests)
+        results = (await self._session.call("ModifyMonitoredItems", parameters)).Results or []
+        for item, result in zip(items, results, strict=False):
+            if result.StatusCode.is_good():
+                item.grace_ns = _grace_ns(result.RevisedSamplingInterval, sampling_ns, publishing_ns)
+            elif item.handle:
+                self._release(item)
+                self._mark_bad(item, "has not yet reported with its new settings")
         return results
 
     async def _delete(self, server_ids: list[int]) -> Any:
@@ -220,15 +234,19 @@ class Items:
             self._inlet.take(Reading(name, number * scale + offset, quality, received_ns, source_ns, reason))
 
 
-def _request(item: Item, handle: int, sampling_ns: int) -> ua.MonitoredItemCreateRequest:
+def _parameters(item: Item, handle: int, sampling_ns: int) -> ua.MonitoringParameters:
     # A tick takes each tag's latest value, so a longer queue would only deliver old ones after a stall.
     parameters = ua.MonitoringParameters(
         ClientHandle=handle, SamplingInterval=sampling_ns / MILLISECOND_NS, QueueSize=1, DiscardOldest=True
     )
     if item.timestamps:
         parameters.Filter = ua.DataChangeFilter(Trigger=ua.DataChangeTrigger.StatusValueTimestamp)
-    wanted = ua.ReadValueId(NodeId=item.node, AttributeId=ua.AttributeIds.Value)
-    return ua.MonitoredItemCreateRequest(wanted, ua.MonitoringMode.Reporting, parameters)
+    return parameters
+
+
+def _grace_ns(granted_ms: float, sampling_ns: int, publishing_ns: int) -> int:
+    granted_ns = int(granted_ms * MILLISECOND_NS) if 0 < granted_ms < 86_400_000 else 0
+    return max(granted_ns, sampling_ns) + publishing_ns + SECOND_NS
 
 
 def _agrees(last: Change | None, answer: ua.DataValue) -> bool:

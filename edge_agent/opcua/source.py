@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import structlog
 
-from edge_agent.config.opcua import OpcUaConnection, OpcUaTag
+from edge_agent.config.opcua import NodeAddress, OpcUaConnection, OpcUaTag
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.opcua.certificates import Certificates
@@ -54,7 +54,8 @@ class OpcUaSource:
         """Change the tags while running. Those that stay keep their monitored items, and do not report again."""
         before, self._tags, self._period_ns = self._tags, dict(tags), period_ns
         for name, tag in tags.items():
-            if self._inlet and name in before and before[name].node != tag.node:
+            old = before.get(name, tag).node
+            if self._inlet and old != tag.node and NodeAddress.parse(old) != NodeAddress.parse(tag.node):
                 self._inlet.take(Reading.bad(name, "has not yet reported from its new node", time.monotonic_ns()))
         if self._subscription:
             self._subscription.retag(self._tags, period_ns)

@@ -82,12 +82,12 @@ class Subscription:
         """Until it raises LinkError."""
         while True:
             self._retagged.clear()
-            if self._wanted.sampling_ns != self._asked.sampling_ns:
+            before, self._asked = self._asked, self._wanted
+            if self._asked.sampling_ns != before.sampling_ns:
                 self.items.resample()
-            if _intervals(self._wanted) != _intervals(self._asked):
-                parameters = ua.ModifySubscriptionParameters(SubscriptionId=self._id, **_intervals(self._wanted))
+            if _intervals(self._asked) != _intervals(before):
+                parameters = ua.ModifySubscriptionParameters(SubscriptionId=self._id, **_intervals(self._asked))
                 self._accept((await self._session.call("ModifySubscription", parameters)).Parameters)
-            self._asked = self._wanted
             await self.items.tend(self._asked.sampling_ns, self._lease.keep_alive_ns)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TEND_EVERY_S):

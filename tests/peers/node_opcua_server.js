@@ -90,6 +90,7 @@ const commands = {
   writes: () => writes,
   sessions: () => server.currentSessionCount,
   items: () => items().map((item) => item.monitoredItemId),
+  sampling: () => items().map((item) => item.samplingInterval),
   state: (name) => server.engine.setServerState(ua.ServerState[name]),
   trust_rejected: async () => {
     const { rejectedFolder } = server.serverCertificateManager;

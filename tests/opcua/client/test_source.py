@@ -112,9 +112,10 @@ async def test_a_reload_to_another_period_keeps_every_tag_good(server, tmp_path)
     await server.add(Resampled=1.0)
     async with listening(server, ["Resampled"], tmp_path, link_timeout="20s") as heard:
         await eventually(lambda: heard.good("Resampled"))
-        heard.source.retag(tags_of(server, ["Resampled"]), 1_000_000_000)
-        await eventually(lambda: len(heard.readings) == 2)
+        before = await server.ask("items")
+        heard.source.retag(tags_of(server, {"Resampled": {"stale_after": "1min"}}), 1_000_000_000)
+        await eventually(lambda: server.ask_now("sampling") == [250])
         await server.set(Resampled=2.0)
         await eventually(lambda: heard.good("Resampled") == 2)
         assert heard.losses == 0 and {reading.quality for reading in heard.readings} == {Quality.GOOD}
-        assert len(await server.ask("items")) == 1
+        assert await server.ask("items") == before
