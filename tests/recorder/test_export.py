@@ -14,6 +14,8 @@ from edge_agent.errors import InputError
 from edge_agent.historian.options import ReadOptions
 from edge_agent.historian.read import read_history
 from edge_agent.storage.recorder.output import Recorder
+from edge_agent.training.options import Method, TrainOptions
+from edge_agent.training.train import train
 from tests.peers.agent import write_config
 from tests.recorder.ticks import at, raised, result, sensor, tick
 
@@ -104,6 +106,21 @@ async def test_alarm_and_maintenance_periods_are_marked_from_when_the_error_bega
     assert "Marked 13 rows of air_flow" in export.said
     assert [row["air_flow.exclude"] for row in await export("--to", "2027-01-15 08:00:07")][-3:] == ["", *["alarm"] * 2]
     assert headings(await export("--no-marks")) == ["time", "dp [kPa]", "air_flow [t/h]"]
+
+
+async def test_a_model_retrained_on_an_export_does_not_learn_the_drift(recorder, export, tmp_path):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(50, 5, (600, 2))
+    flow = inputs.sum(axis=1)
+    for second, (feed, dp) in enumerate(inputs):
+        drift = Drift.ALARM if second >= 300 else Drift.OK
+        tags = {"feed": feed, "dp": dp, "air_flow": flow[second] + rng.normal(0, 0.5) + 5 * (drift is Drift.ALARM)}
+        recorder.offer(tick(second, [result(second, 1.0, drift=drift)], tags))
+    await export()
+    table = read_history([tmp_path / "out.csv"], ReadOptions())
+    model = train(table, TrainOptions("air_flow", method=Method.LINEAR)).model
+    assert model.inputs == ("feed", "dp")
+    assert abs(np.mean(model.ensemble.run(inputs, table.starts)[0] - flow)) < 0.2
 
 
 async def test_a_span_and_a_sensor_are_chosen(recorder, export):

@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+import yaml
+
+from edge_agent.config.opcua_server import OpcUaServer
+from edge_agent.config.recorder import Recording
+from edge_agent.opcua.server.parts import CHILDREN
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def sample_of(page):
+    return yaml.safe_load(re.search(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1])
+
+
+def test_the_recorder_sample_shows_the_defaults():
+    assert Recording(**sample_of("recorder.md")["recorder"]) == Recording()
+
+
+def test_the_server_sample_loads_and_its_page_names_every_variable():
+    settings = OpcUaServer(**sample_of("opcua-server.md")["publish"]["opcua_server"])
+    assert settings.policies == OpcUaServer(listen=settings.listen).policies
+    page = (DOCS / "opcua-server.md").read_text()
+    assert [name for name in CHILDREN[""] if f"`{name}`" not in page] == ["Alarms"]
