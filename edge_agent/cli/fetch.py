@@ -1,16 +1,13 @@
 """`edge-agent fetch`: a server's history as a table."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
 
 from edge_agent.cli.server_options import Connection, Login, Server, Under, logs_in
-from edge_agent.durations import parse_duration_ns, to_ns
+from edge_agent.cli.time_options import parse_moment, parse_zone
+from edge_agent.durations import parse_duration_ns
 from edge_agent.errors import InputError
 
 
@@ -52,14 +49,15 @@ def command(
     access = login.access(server, connection)
     password = access.connection.password
     refuse_overwriting(out, [Path(server), *([password.file] if password and password.file else [])])
-    if out.suffix.lower() in (".xlsx", ".parquet"):
+    # Which also keeps it from replacing a model or a key.
+    if out.suffix.lower() not in (".csv", ".txt", ""):
         raise InputError(f"--out {out}: the table is written as CSV. Name it {out.with_suffix('.csv')}.")
-    zone = _zone(time_zone)
+    zone = parse_zone(time_zone)
     request = Request(
         tags or (),
         under,
-        _moment("--from", start, zone),
-        _moment("--to", end, zone) if end else lambda now_ns: now_ns,
+        parse_moment("--from", start, zone),
+        parse_moment("--to", end, zone) if end else lambda now_ns: now_ns,
         parse_duration_ns(period) if period else None,
         parse_duration_ns(hold) if hold else None,
     )
@@ -70,24 +68,3 @@ def command(
         task = bar.add_task("Fetching", total=1)
         report = asyncio.run(fetch(access, request, out, lambda share: bar.update(task, completed=share)))
     print(*report, sep="\n")
-
-
-def _zone(name: str | None) -> tzinfo:
-    try:
-        if name and name[0] in "+-":
-            return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
-        return ZoneInfo(name) if name else UTC
-    except (ValueError, OSError, ZoneInfoNotFoundError):
-        raise InputError(f'--time-zone: "{name}" is not a zone. Write one such as Europe/Berlin or +08:00.') from None
-
-
-def _moment(option: str, text: str, zone: tzinfo) -> Callable[[int], int]:
-    """An instant, given the one that a duration counts back from."""
-    with suppress(InputError):
-        before_ns = parse_duration_ns(text.removesuffix("ago"))
-        return lambda reference_ns: reference_ns - before_ns
-    try:
-        moment = datetime.fromisoformat(text.strip())
-    except ValueError:
-        raise InputError(f'{option} {text}: write a time such as "2026-03-14 08:00", or a span such as 30d.') from None
-    return lambda _: to_ns(moment if moment.tzinfo else moment.replace(tzinfo=zone))

@@ -1,7 +1,5 @@
 """The options that the commands which visit an OPC UA server share."""
 
-import functools
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from edge_agent.cli.option_groups import with_options
 from edge_agent.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,15 +65,4 @@ def _login(
 
 def logs_in(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `--security`, `--username` and the rest, passed to it as its parameter `login: Login`."""
-    shared = inspect.signature(_login).parameters
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "login"]
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
-
-    @functools.wraps(command)
-    def with_login(**arguments: Any) -> None:
-        login = _login(**{name: arguments.pop(name) for name in shared})
-        command(**arguments, login=login)
-
-    with_login.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_login.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_login
+    return with_options(command, "login", _login)

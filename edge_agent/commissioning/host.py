@@ -20,8 +20,8 @@ _LEAST_FREE_BYTES = 500_000_000
 def check_host(config: Config) -> Iterator[Finding]:
     yield _state_folder(config)
     server = config.publish.opcua_server
-    peers = [*(one for one in config.connections.values() if isinstance(one, OpcUaConnection)), *filter(None, [server])]
-    if any(peer.security != "none" for peer in peers):
+    securities = {one.security for one in config.connections.values() if isinstance(one, OpcUaConnection)}
+    if securities - {"none"} or (server and server.security != "none"):
         yield from _certificate(Certificates(config.state_dir, config.name), server)
     if server:
         yield from _server(server)

@@ -123,7 +123,7 @@ def _sensor(sensor: SensorSettings, values: Mapping[str, float]) -> tuple[Verdic
             return Verdict.FAIL, f"{about}. It has no estimate: {derived.undefined_reason}. Check those tags."
     estimate, unit = float(model.ensemble.run(inputs, np.array([True]))[0][0]), model.units.get(model.target)
     text = f"{about}. With these inputs held it estimates {amount(estimate, unit)}"
-    if sensor.hard_sensor not in values:
+    if sensor.hard_sensor is None or sensor.hard_sensor not in values:
         return Verdict.OK, f"{text}." + ("" if sensor.hard_sensor else " No hard sensor is watched for drift.")
     hard = values[sensor.hard_sensor]
     text += f", and the hard sensor reads {amount(hard, unit)}."

@@ -28,7 +28,7 @@ async def search(access: Access, words: Sequence[str], under: str | None, limit:
         taken[name] += 1
         lines.append(tag_line(name if taken[name] == 1 else f"{name}_{taken[name]}", access.name, variable.address))
     width = min(max(map(len, lines), default=0), 100)
-    lines = [f"{line:{width}}  # {_about(*pair)}" for line, *pair in zip(lines, shown, present, strict=True)]
+    lines = [f"{line:{width}}  # {_about(one, now)}" for line, one, now in zip(lines, shown, present, strict=True)]
     count = f"{len(found):,} of the server's {len(variables):,} tags" if words else f"{len(found):,} tags"
     if len(found) > limit:
         return [*lines, f"# {count}; the first {limit:,} are shown. Add a word to search for, or raise --limit."]

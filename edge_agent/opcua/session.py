@@ -31,8 +31,12 @@ _LIMITS = {
     "monitor": ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall,
 }
 # In these a server goes on answering, with values that no longer come from the process.
-_DEAD_STATES = (ua.ServerState.Failed, ua.ServerState.Suspended, ua.ServerState.Shutdown)
-_DEAD_STATES += (ua.ServerState.CommunicationFault,)
+_DEAD_STATES = (
+    ua.ServerState.Failed,
+    ua.ServerState.Suspended,
+    ua.ServerState.Shutdown,
+    ua.ServerState.CommunicationFault,
+)
 
 
 class Session:

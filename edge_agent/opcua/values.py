@@ -23,14 +23,14 @@ def judge(value: Any, status: int) -> tuple[float, Quality, str | None]:
             raise ValueError  # Python would read the batch number "2024_07" as 202407.
         number = float(value)
     except ValueError:
-        return math.nan, Quality.BAD, f"is text, not a number: {value[:40]!r}"
+        return math.nan, Quality.BAD, f"is text, not a number: {str(value)[:40]!r}"
     if not math.isfinite(number):
         return math.nan, Quality.BAD, "is not a finite number"
     return (number, Quality.UNCERTAIN, status_reason(status)) if severity else (number, Quality.GOOD, None)
 
 
 def status_name(status: int) -> str:
-    return ua.StatusCode(ua.UInt32(status & 0xFFFF0000)).name
+    return str(ua.StatusCode(status & 0xFFFF0000).name)
 
 
 def status_reason(status: int) -> str:

@@ -29,7 +29,8 @@ async def test_export_train_init_trust_check_run(tmp_path):
     async with NodeOpcUaServer(tmp_path, tags, secure=True, users={"agent": "correct-horse"}) as server:
         await server.play(names, mill.values[1800:].tolist(), period_ms=1000)
         listen = f"opc.tcp://127.0.0.1:{free_port()}"
-        init = f"init air.npz {server.url} --out unit3.yaml --username agent --password-file dcs.password --listen {listen}"
+        login = "--username agent --password-file dcs.password"
+        init = f"init air.npz {server.url} --out unit3.yaml {login} --listen {listen}"
 
         await run("simulate mill --out export.csv --duration 1h")
         await run("train export.csv --target air_flow --method linear --out air.npz")
@@ -45,7 +46,9 @@ async def test_export_train_init_trust_check_run(tmp_path):
         try:
             await eventually(lambda: server.ask_now("items") or agent.returncode is not None, 120)
             for _ in range(30):
-                if "warming up" in (status := await run("status unit3.yaml")) or " good " in status:
+                if re.search(
+                    r"^\W*air\b.*\b(good|uncertain)\b", status := await run("status unit3.yaml"), re.MULTILINE
+                ):
                     break
             else:
                 raise AssertionError(status)

@@ -3,11 +3,13 @@
 import asyncio
 import itertools
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from edge_agent.config.load import load_config
 from edge_agent.config.opcua import WriteBack
 from edge_agent.core.frame import Frame
 from edge_agent.core.result import Drift, Result
@@ -141,3 +143,10 @@ async def test_stopping_marks_the_estimate_bad_even_after_the_source_has_gone(se
 def test_unsafe_settings_are_refused(settings, words):
     with pytest.raises(ValidationError, match=words):
         WriteBack.model_validate({"to": "dcs"} | settings)
+
+
+def test_the_manuals_sample_is_a_valid_config(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "opcua.md").read_text()
+    (tmp_path / "sample.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    written = load_config(tmp_path / "sample.yaml").publish.write_back["mill_a_air"]
+    assert list(written.nodes) == ["value", "quality", "alarm", "heartbeat"]
