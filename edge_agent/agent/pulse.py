@@ -13,7 +13,7 @@ from edge_agent.core.frame import Frame
 from edge_agent.core.sampler import Sampler
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import Moment, Tick
-from edge_agent.durations import SECOND_NS, format_duration
+from edge_agent.durations import SECOND_NS, format_time
 
 LONG_PERIOD_NS = 5 * SECOND_NS
 _PREVIEW_WITHIN_NS = 3 * SECOND_NS
@@ -97,7 +97,7 @@ class Pulse:
         if beat.missed:
             self.counters["ticks_missed_total"] += beat.missed
             message = (
-                f"Ticks were missed: {beat.missed:,} of {format_duration(beat.period_ns)} just now or lately, and"
+                f"Ticks were missed, last at {format_time(beat.time_ns)}: {beat.missed:,} then, and"
                 f" {self.counters['ticks_missed_total']:,} since the start. The machine was paused or is overloaded."
             )
             self._troubles.report("ticks_missed", message, lasts_s=600)

@@ -5,6 +5,9 @@ import os
 import socket
 import time
 
+# For a change of state, which systemd must not miss while its queue is full. A tick's messages never wait.
+_PATIENCE_S = 5
+
 
 class Notifier:
     def __init__(self, address: str | None = None, watchdog_ns: int | None = None) -> None:
@@ -22,13 +25,13 @@ class Notifier:
         self._send(f"EXTEND_TIMEOUT_USEC={may_take_s * 1_000_000}\nSTATUS={what}")
 
     def ready(self) -> None:
-        self._send("READY=1")
+        self._send("READY=1", _PATIENCE_S)
 
     def reloading(self) -> None:
-        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}", _PATIENCE_S)
 
     def stopping(self) -> None:
-        self._send("STOPPING=1")
+        self._send("STOPPING=1", _PATIENCE_S)
         self._address = None  # The end of a reload would say READY again.
 
     def status(self, text: str) -> None:
@@ -40,8 +43,10 @@ class Notifier:
             self._fed_ns = now_ns
             self._send("WATCHDOG=1")
 
-    def _send(self, message: str) -> None:
+    def _send(self, message: str, patience_s: float = 0) -> None:
         if self._address:
-            # A tick never waits, and a listener that has gone away is no reason to stop estimating.
+            # A listener that has gone away is no reason to stop estimating.
             with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-                sender.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
+                sender.settimeout(patience_s)
+                sender.connect(self._address)
+                sender.send(message.encode())

@@ -30,7 +30,7 @@ class Services:
 
 @dataclass(frozen=True, slots=True)
 class Blueprint:
-    make: Callable[[], Output]
+    make: Callable[[], Output]  # A reload calls it in a thread, since its imports would delay a tick.
     recipe: object  # A reload leaves the output alone while this is equal.
     # A port or a file, which its forerunner must let go before it can open. One that holds None cannot fail to
     # open and goes last, so a refused reload never has to close it: that would write to the plant.

@@ -29,7 +29,7 @@ def command(
     """
     from edge_agent.agent.status_text import local_time
 
-    entered = {"sensor": sensor, "as_found": number("--as-found", as_found), "comment": comment}
+    entered: dict[str, Any] = {"sensor": sensor, "as_found": number("--as-found", as_found), "comment": comment}
     if done:
         if duration:
             raise InputError("--for opens a window and --done closes it. Give one of them.")

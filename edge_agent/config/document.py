@@ -72,7 +72,7 @@ def read_document(path: Path) -> Document:
         raise InputError(f"{path}: cannot read the config: {error.strerror}.") from None
     if len(content) > LARGEST_FILE_BYTES:
         raise InputError(f"{path}: a config is at most {LARGEST_FILE_BYTES >> 20} MB. Split the plant among agents.")
-    reader = _Reader(path, yaml.parse(content, Loader=yaml.CBaseLoader))
+    reader = _Reader(path, content)
     try:
         return Document(path, reader.root(), tuple(reader.problems))
     except ReaderError as error:
@@ -89,10 +89,11 @@ class _Node(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, content: bytes) -> None:
         self.problems: list[Problem] = []
         self._path = path
-        self._events = events
+        self._content = content
+        self._events: Iterator[Any] = yaml.parse(content, Loader=yaml.CBaseLoader)
         self._anchors: dict[str, _Node] = {}
         self._count = 0
 
@@ -103,6 +104,8 @@ class _Reader:
                 if found is not None:
                     raise self._stop(event, 'a second document starts here. Remove the "---" above it.')
                 if not isinstance(value, Block):
+                    if slip := _invisible_slip(self._content.splitlines()[: _line(event)]):
+                        raise refusal(self._path, [slip])
                     raise self._stop(event, 'this is not a config, which is made of "key: value" lines.')
                 found = value
         if found is None:
@@ -209,16 +212,25 @@ _LIKELY_FIXES = (
 )
 
 
+def _invisible_slip(lines: Sequence[bytes]) -> Problem | None:
+    """What an editor or a paste leaves behind, and the parser has no words for."""
+    for number, text in enumerate(lines, 1):
+        if re.match(rb" *\t", text):
+            return Problem(number, "this line is indented with a tab, which YAML forbids. Use spaces.")
+        if re.match(rb" *\xc2\xa0|[^#]*?:\xc2\xa0", text):
+            return Problem(number, "this line has a non-breaking space, as pasted from a document. Retype its spaces.")
+        if text.startswith(b"```"):
+            return Problem(number, "this is the edge of a Markdown code block. Remove the line.")
+    return None
+
+
 def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
     """The parser notices a slip some way past it, so the line is the one where the unfinished thing began."""
     said = f"{error.problem} {error.context or ''}".strip()
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     lines = content.splitlines()
-    for number, text in enumerate(lines[:line], 1):
-        if re.match(rb" *\t", text):
-            return Problem(number, "this line is indented with a tab, which YAML forbids. Use spaces.")
-        if re.match(rb" *\xc2\xa0|[^#]*?:\xc2\xa0", text):
-            return Problem(number, "this line has a non-breaking space, as pasted from a document. Retype its spaces.")
+    if slip := _invisible_slip(lines[:line]):
+        return slip
     if error.context_mark and re.search("flow|quoted|simple key", said):
         line = error.context_mark.line + 1
     fix = next((fix for pattern, fix in _LIKELY_FIXES if re.search(pattern, said)), _QUOTE)

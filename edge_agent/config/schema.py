@@ -111,7 +111,7 @@ class Config(Section):
     sensors: dict[_Name, Sensor]
     """The soft sensors, by name."""
     publish: Publish = Publish()
-    recorder: Recording = Recording()
+    recorder: Recording = Recording.model_validate({})
 
 
 def json_schema() -> dict[str, Any]:

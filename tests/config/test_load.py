@@ -133,6 +133,8 @@ def test_a_tag_name_stays_text(load, name):
         ("    model", "\tmodel", 11, "indented with a tab"),
         ("    hard_sensor", "\xa0\xa0\xa0\xa0hard_sensor", 12, "non-breaking space"),
         ("flow.npz", '"C:\\models\\flow.npz"', 11, "backslash"),
+        ("connections:", "name:\xa0x\nconnections:", 1, "non-breaking space"),
+        ("connections:", "```yaml\nconnections:", 1, "Markdown"),
         ("flow.npz", "gone.npz", 11, "gone.npz: cannot read the model"),
         ("flow.npz", '"a\\0b"', 11, "control character"),
         ("flow.npz", "!!python/object/apply:os.getpid []", 11, "YAML type"),

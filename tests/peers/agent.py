@@ -43,11 +43,14 @@ class AgentProcess:
         self._said = []
 
     async def start(self):
+        if self.process:
+            self._let_go()
         address = f"edge-agent-test-{uuid.uuid4().hex}"
         self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._systemd.bind(f"\0{address}")
         self._systemd.setblocking(False)
         self._said = []
+        asyncio.get_running_loop().add_reader(self._systemd, lambda: self.said)
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         program = f"{self._prelude}\nfrom edge_agent.cli.main import main\nmain()"
         env = {name: value for name, value in os.environ.items() if not name.startswith("WATCHDOG_")}
@@ -62,14 +65,14 @@ class AgentProcess:
             await eventually(lambda: "READY=1" in self.said or self.process.poll() is not None, 240)
             assert self.process.poll() is None, self.log_text
         except BaseException:
-            self.kill()
+            await self.__aexit__()
             raise
         return self
 
     async def stop(self):
         """By SIGTERM. Returns the exit code."""
         self.send(signal.SIGTERM)
-        await eventually(lambda: self.said is not None and self.process.poll() is not None)
+        await eventually(lambda: self.process.poll() is not None)
         return self.process.returncode
 
     def kill(self):
@@ -81,7 +84,7 @@ class AgentProcess:
 
     @property
     def said(self):
-        """What it has told systemd since it was last started. The socket holds only a few unread messages."""
+        """What it has told systemd since it was last started."""
         with suppress(BlockingIOError):
             while True:
                 self._said += self._systemd.recv(4096).decode().split("\n")
@@ -126,6 +129,11 @@ class AgentProcess:
 
     async def __aexit__(self, *_):
         self.kill()
-        print(self.log_text)  # Shown if the test fails.
-        self._systemd.close()
-        self._log.close()
+        self._let_go()
+
+    def _let_go(self):
+        if not self._log.closed:
+            print(self.log_text)  # Shown if the test fails.
+            asyncio.get_running_loop().remove_reader(self._systemd)
+            self._systemd.close()
+            self._log.close()
