@@ -52,4 +52,4 @@ class Calibration:
             shape = (inputs, inputs) if name == "precision" else (inputs,)
             if array.shape != shape or array.dtype != np.float64 or not np.isfinite(array).all():
                 raise ValueError(f"{name} does not fit {inputs} inputs")
-        return cls(**meta, **arrays)
+        return cls(**(meta | arrays))

@@ -51,5 +51,5 @@ class SensorSettings:
     def all_tags(self) -> tuple[str, ...]:
         """Every tag that this sensor reads, each once."""
         inputs = (tag for model in (self.model, self.shadow) if model for tag in self.tags_of(model))
-        others = (self.hard_sensor, self.running_when and self.running_when.tag, self.reference and self.reference.tag)
+        others = (self.hard_sensor, *(part.tag for part in (self.running_when, self.reference) if part))
         return tuple(dict.fromkeys((*inputs, *(tag for tag in others if tag is not None))))

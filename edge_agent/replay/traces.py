@@ -51,7 +51,8 @@ def stretches(sensors: Sequence[SensorSettings], tables: Sequence[Table]) -> Ite
         traces = []
         for table, bound in zip(tables, bounds, strict=True):
             part = slice(bound[stretch], bound[stretch + 1])
-            block = [np.require(array[part], None, "CW") for array in (table.values, table.qualities, table.time_ns)]
+            # Copies are row-major and writable, the one kind of array that the tick is compiled for.
+            block = table.values[part].copy(), table.qualities[part].copy(), table.time_ns[part].copy()
             for point in engine.points_for(table.period_ns, table.tags):
                 traces.append(Trace(point.settings, block[2], point.replay(*block), *point.take_events()))
         yield traces

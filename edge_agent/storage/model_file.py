@@ -112,7 +112,7 @@ def _contents(model: Model) -> tuple[dict[str, Any], _Arrays]:
         "warm_up_ticks": model.warm_up_ticks,
         "card": dict(model.card),
     }
-    arrays = {}
+    arrays: _Arrays = {}
     for part, stored in (("ensemble", model.ensemble.stored()), ("calibration", model.calibration.stored())):
         meta[part] = stored[0]
         arrays |= {f"{part}.{name}": np.ascontiguousarray(array) for name, array in stored[1].items()}

@@ -29,7 +29,8 @@ class Trials:
         """The estimate's mean answer to a lasting error in each input, per standard deviation."""
         nudges = np.diag(cloud.deviation / np.sqrt(np.diag(cloud.precision)))
         answers = [_finite(self._run(self._rows + nudge) - self._estimate).mean() for nudge in nudges]
-        return np.array(answers) * np.sqrt(np.diag(cloud.precision))
+        sensitivity: Floats = np.array(answers) * np.sqrt(np.diag(cloud.precision))
+        return sensitivity
 
     def ride_error(self, cloud: Cloud, noise: float, target_deviation: float) -> Floats:
         """What reconstructing each input adds to a half-interval of `noise`; -1 where the estimate is then of no use.
