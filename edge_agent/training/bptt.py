@@ -47,17 +47,12 @@ class Windows:
         self._sums = sums.reshape(inputs.shape[:2])
         return np.asarray(self._sums + parameters.bend * (np.sqrt(1 + self._sums**2) - 1))
 
-    def backward(
-        self, parameters: Parameters, inputs: Floats, errors: Floats, gradient: Parameters, through_time: bool = True
-    ) -> None:
-        """From `errors`, the loss's derivative by each estimate, to its derivative by each parameter.
-
-        Without `through_time` the context counts as one more input, which is how Elman trained his network.
-        """
+    def backward(self, parameters: Parameters, inputs: Floats, errors: Floats, gradient: Parameters) -> None:
+        """From `errors`, the loss's derivative by each estimate, to its derivative by each parameter."""
         root = np.sqrt(1 + self._sums**2)
         gradient.bend[:] = np.vdot(errors, root - 1)
         errors = errors * (1 + parameters.bend * self._sums / root)
-        to_context = np.ascontiguousarray(parameters.from_context.T) * through_time
+        to_context = np.ascontiguousarray(parameters.from_context.T)
         outputs = parameters.hidden_weights, parameters.context_weights
         _backward(self._hidden, errors, to_context, *outputs, self._retention, self._slopes)
         slopes, flat = _rows(self._slopes), errors.ravel()

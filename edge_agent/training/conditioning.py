@@ -3,15 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edge_agent.kernels import Flags, Floats, kernel
 from edge_agent.networks.scaling import NO_SPIKE_LIMIT, Scaling, scale
+from edge_agent.networks.taps import Taps
 from edge_agent.training.record import Record
 from edge_agent.training.ridge import moments_of, solve_path, squared_errors
 
 # In spans of the training range: far enough that the clip never bends an estimate that could be believed.
 _CLIP_SPANS = 10
 _SMALLEST_SPIKE_SD = 0.5
+_MEDIAN_TICKS = 5
+_FEWEST_STEPS = 100
+# Times the 90th percentile of the steps: 6.6 standard deviations of a step of Gaussian noise.
+_NOISE_STEPS = 4
 
 
 def fit_scaling(inputs: Floats) -> Scaling:
@@ -33,44 +39,32 @@ def signals_of(scaling: Scaling, inputs: Floats, starts: Flags) -> Floats:
 
 
 def with_spike_guard(scaling: Scaling, inputs: Floats, record: Record) -> Scaling:
-    """Give each input the tightest limit that does its record no harm.
+    """Put each input's spike limit above every step that it is seen to take and keep.
 
-    The tight limit is 1.5 times the 99th percentile of its steps. It is kept if it seldom delays a real step and a
-    linear fit is no worse for it. Otherwise the limit lies above every step in the record, so it never acted there.
+    So a record with real steps, or with gaps that it does not declare, raises the limit by itself. If holding back
+    what is left above the limits would still spoil a linear fit, they go above every step in the record.
     """
-    tight, loose, harmless = np.zeros((3, record.signal_count))
+    tight, loose = np.zeros((2, record.signal_count))
     for j, signal in enumerate(record.signals.T):
-        steps = np.where(record.starts[1:], np.nan, np.abs(np.diff(signal)))
-        if np.isfinite(steps).sum() < 100:
+        # A running median keeps each lasting step whole and drops the spikes.
+        lasting = np.abs(np.diff(np.median(sliding_window_view(signal, _MEDIAN_TICKS), axis=1)))
+        lasting = lasting[np.isfinite(lasting) & (np.diff(record.segment_firsts[_MEDIAN_TICKS - 1 :]) == 0)]
+        if len(lasting) < _FEWEST_STEPS:
             return scaling
-        lasting = np.abs(np.diff(np.median([signal[:-2], signal[1:-1], signal[2:]], axis=0)))
-        usual = _usual_step(steps[np.isfinite(steps)], lasting[np.isfinite(lasting)])
-        tight[j] = max(1.5 * usual, _SMALLEST_SPIKE_SD)
-        loose[j] = max(1.5 * np.nanmax(steps), _SMALLEST_SPIKE_SD)
-        harmless[j] = np.mean(lasting > tight[j]) < 2e-4
+        steps = np.abs(np.diff(signal))[~record.starts[1:]]
+        noise = _NOISE_STEPS * np.nanquantile(steps, 0.9)
+        tight[j] = max(1.5 * lasting.max(), noise, _SMALLEST_SPIKE_SD)
+        loose[j] = max(1.5 * np.nanmax(steps), tight[j])
 
-    rows = record.sample()
-    guarded = signals_of(replace(scaling, spike_limits=tight), inputs, record.starts)[rows]
-    moments = moments_of(np.hstack([record.signals[rows], guarded]), record.target[rows])
-    chosen = np.arange(record.signal_count)
-    error = _linear_error(moments, chosen)
-    for j in np.flatnonzero(harmless):
-        trial = np.where(chosen == j, j + record.signal_count, chosen)
-        if (trial_error := _linear_error(moments, trial)) <= 1.0005 * error:
-            chosen, error = trial, min(error, trial_error)
-    return replace(scaling, spike_limits=np.where(chosen >= record.signal_count, tight, loose))
+    guarded = replace(scaling, spike_limits=tight)
+    held = replace(record, signals=signals_of(guarded, inputs, record.starts))
+    return guarded if _linear_error(held) <= 1.002 * _linear_error(record) else replace(scaling, spike_limits=loose)
 
 
-def _usual_step(steps: Floats, lasting: Floats) -> float:
-    """The 99th percentile, unless spikes are so many that they set it: a median of three ticks has none."""
-    if len(lasting) == 0:
-        return float(steps.max())
-    return float(min(np.quantile(steps, 0.99), 2 * np.quantile(lasting, 0.99)))
-
-
-def _linear_error(moments: Floats, features: np.ndarray) -> float:
-    kept = np.concatenate([[0], 1 + features, [-1]])
-    moments = moments[np.ix_(kept, kept)]
+def _linear_error(record: Record) -> float:
+    signals, rows = np.arange(record.signal_count), record.sample()
+    taps = Taps(np.tile(signals, 2), np.zeros(2 * len(signals), dtype=np.int64), np.repeat([0, 0.9], len(signals)))
+    moments = moments_of(record.features(taps, rows), record.target[rows])
     return float(squared_errors(moments, solve_path(moments, np.array([1e-6])))[0])
 
 

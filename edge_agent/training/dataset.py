@@ -12,7 +12,8 @@ from edge_agent.kernels import Flags, Floats
 from edge_agent.tags import Quality
 from edge_agent.training.mechanism import derived_inputs
 from edge_agent.training.options import TrainOptions
-from edge_agent.training.periods import running_ticks, ticks_within, zone_named
+from edge_agent.training.outliers import outlying_inputs, outlying_samples
+from edge_agent.training.periods import running_ticks, tick_name, ticks_within
 from edge_agent.training.screening import impossible_values, repeats, unfit_inputs
 
 FEWEST_SAMPLES = 40
@@ -82,6 +83,8 @@ def build_dataset(table: Table, options: TrainOptions) -> Dataset:
     for tag in tags:
         _leave_out(target, table.qualities[:, table.index(tag)] != Quality.GOOD, "an input is uncertain", left_out)
     _require_samples(target, options.target, left_out)
+    _drop_outliers(inputs, target, table, options.target, left_out, warnings)
+    _require_samples(target, options.target, left_out)
 
     units = {tag: units[tag] for tag in (*tags, options.target) if units.get(tag)}
     left_out = {why: count for why, count in left_out.items() if count}
@@ -143,7 +146,7 @@ def _target(
     if tag in table.excluded:
         _leave_out(target, table.excluded[tag], "in alarm or maintenance", left_out)
     for period in options.exclude:
-        _leave_out(target, ticks_within(table, period, zone_named(options.time_zone)), "excluded", left_out)
+        _leave_out(target, ticks_within(table, period, options.time_zone), "excluded", left_out)
     if options.target_delay_ns:
         target = _moved_back(target, table, options.target_delay_ns)
     target[~running] = np.nan
@@ -186,6 +189,21 @@ def _drop_bad_rows(
     _leave_out(target, bad[:, worst], f'"{names[worst]}" is bad', left_out)
     _leave_out(target, bad.any(axis=1), "another input is bad", left_out)
     inputs[bad.any(axis=1)] = np.nan
+
+
+def _drop_outliers(
+    inputs: Floats, target: Floats, table: Table, tag: str, left_out: dict[str, int], warnings: list[str]
+) -> None:
+    def when(ticks: Flags) -> str:
+        return f"{ticks.sum():,} rows, the first at {tick_name(table, int(ticks.argmax()))}"
+
+    if (odd := outlying_inputs(inputs)).any():
+        warnings.append(f"The inputs stand far apart from all others in {when(odd)}. They were left out.")
+        _leave_out(target, odd, "the inputs are outliers", left_out)
+        inputs[odd] = np.nan
+    if np.isfinite(target).sum() >= FEWEST_SAMPLES and (odd := outlying_samples(inputs, target)).any():
+        warnings.append(f'"{tag}" is far from what the inputs explain in {when(odd)}. They were left out.')
+        _leave_out(target, odd, "the target is an outlier", left_out)
 
 
 def _leave_out(target: Floats, ticks: Flags, why: str, left_out: dict[str, int]) -> None:

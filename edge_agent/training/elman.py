@@ -22,8 +22,8 @@ _STEPS_PER_DRAW = 25
 
 class Context(Enum):
     NONE = auto()  # A perceptron.
-    PLAIN = auto()  # The last tick's nodes, trained as further inputs.
-    IMPROVED = auto()  # It remembers, feeds the output, and is trained through time.
+    PLAIN = auto()  # The last tick's nodes.
+    IMPROVED = auto()  # It also remembers, and feeds the output.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ def _descend(
         errors = (windows.forward(parameters, inputs) - wanted) * scored
         counts = scored.sum(axis=0)
         errors -= design.level_discount * errors.sum(axis=0) / counts * scored
-        windows.backward(parameters, inputs, errors * (2 / counts.sum()), gradient, through_time=improved)
+        windows.backward(parameters, inputs, errors * (2 / counts.sum()), gradient)
         slope *= learned
         slope /= max(1.0, np.sqrt(slope @ slope))
         momentum += 0.1 * (slope - momentum)

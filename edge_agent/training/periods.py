@@ -1,7 +1,7 @@
 """Which ticks the engineer's `--running-when` and `--exclude` options mean."""
 
 import re
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from edge_agent.durations import SECOND_NS, format_time, to_ns
 from edge_agent.errors import InputError
 from edge_agent.historian.table import Table
+from edge_agent.historian.zones import find_zone
 from edge_agent.kernels import Flags
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
@@ -44,14 +45,16 @@ def running_ticks(table: Table, condition: str) -> Flags:
     return running
 
 
-def zone_named(name: str | None) -> tzinfo:
-    if name and name[0] in "+-":
-        return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
-    return ZoneInfo(name) if name else UTC
+def tick_name(table: Table, tick: int) -> str:
+    """As `--exclude` takes it."""
+    time_ns = int(table.time_ns[tick])
+    return format_time(time_ns) if table.has_time else f"{time_ns / SECOND_NS:.12g}"
 
 
-def ticks_within(table: Table, period: str, zone: tzinfo) -> Flags:
+def ticks_within(table: Table, period: str, time_zone: str | None) -> Flags:
     """START..END with both ends included. An end that is left out is the record's; a date alone is that whole day."""
+    named = find_zone(time_zone)
+    zone = ZoneInfo(named) if isinstance(named, str) else timezone(timedelta(seconds=named or 0))
     first, dots, last = (part.strip() for part in period.partition(".."))
     if not dots:
         last = first
@@ -70,7 +73,7 @@ def ticks_within(table: Table, period: str, zone: tzinfo) -> Flags:
     if last_ns is not None:
         within &= table.time_ns <= last_ns
     if not within.any():
-        ends = (format_time(int(t)) if table.has_time else f"{t / SECOND_NS:g}" for t in table.time_ns[[0, -1]])
+        ends = tick_name(table, 0), tick_name(table, -1)
         raise InputError(
             f"--exclude {period} holds no row: the data runs from {' to '.join(ends)}. Correct it or leave it out."
         )

@@ -25,7 +25,7 @@ from edge_agent.training import genetic
 from edge_agent.training.clusters import k_means, squared_distances
 from edge_agent.training.learner import Learner
 from edge_agent.training.options import Method, Spreads, TrainOptions
-from edge_agent.training.record import FIRST_ROLLING_BLOCK, Record
+from edge_agent.training.record import Record
 from edge_agent.training.ridge import PENALTIES, moments_of, moments_over, solve, solve_path, squared_errors
 
 CENTRE_COUNTS = (15, 25, 40)
@@ -33,7 +33,7 @@ PUBLISHED_GENES = np.array([1.5086, -2.94, 0.2918, 0.0674])  # K, i, j and h of 
 
 _TWO_GENE_BOUNDS = np.array([[-1.3, 0], [0, 1]])  # log₁₀ s and h.
 _FOUR_GENE_BOUNDS = np.array([[0.01, 3], [-3, 3], [-1, 1], [0, 1]])
-_SEARCH_ROWS = 3000
+_SEARCH_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ def activations(distances: Floats, spreads: Floats) -> Floats:
 
 
 class _Trial(NamedTuple):
-    """One rolling fold, clustered once so that each rule for the spreads costs only an output fit."""
+    """One fold, clustered once so that each rule for the spreads costs only an output fit."""
 
     clustering: Clustering
     distances: Floats  # Of the fitted rows, then the scored ones.
@@ -100,9 +100,8 @@ class _Choice(NamedTuple):
     wording: str
 
 
-def rbf_learner(record: Record, options: TrainOptions, linear: Learner | None = None) -> Learner:
+def rbf_learner(record: Record, taps: Taps, options: TrainOptions, linear: Learner | None = None) -> Learner:
     """With `linear`, the network is fitted to what that leaves, and the member is their sum."""
-    taps = Taps.current(np.arange(record.signal_count))
 
     def remainder(rows: Ints) -> tuple[Member, Floats]:
         if linear is None:
@@ -111,15 +110,18 @@ def rbf_learner(record: Record, options: TrainOptions, linear: Learner | None = 
         return member, record.target - record.estimates((member,), slice(0, len(record.target)))[0]
 
     sample = record.sample(_SEARCH_ROWS, run=1)
-    folds = record.folds[FIRST_ROLLING_BLOCK:]
-    targets = [remainder(record.fitted_in(fold, record.sample()))[1] for fold in folds]
+    folds = record.folds
+    features = record.features(taps, sample)
+    targets = [remainder(record.fitted_in(fold, record.sample()))[1][sample] for fold in folds]
+    blocks = record.blocks_of(sample)
 
     def trials_of(count: int) -> list[_Trial]:
         trials = []
         for fold, target in zip(folds, targets, strict=True):
-            fitted, rows = record.fitted_in(fold, sample), sample[sample < fold.ticks.stop]
-            clustering = Clustering.of(record.signals[fitted], count, options.seed)
-            trials.append(_Trial(clustering, clustering.distances(record.signals[rows]), target[rows], len(fitted)))
+            fitted = np.flatnonzero(np.isin(blocks, fold.fitted_blocks))
+            rows = np.append(fitted, np.flatnonzero(blocks == fold.block))
+            clustering = Clustering.of(features[fitted], count, options.seed)
+            trials.append(_Trial(clustering, clustering.distances(features[rows]), target[rows], len(fitted)))
         return trials
 
     counts = (options.centres,) if options.centres else CENTRE_COUNTS
@@ -131,11 +133,11 @@ def rbf_learner(record: Record, options: TrainOptions, linear: Learner | None = 
 
     def fit(rows: Ints) -> tuple[Member, ...]:
         first, target = remainder(rows)
-        clustered = rows[:: -(-len(rows) // (4 * _SEARCH_ROWS))]
-        clustering = Clustering.of(record.signals[clustered], best.count, options.seed)
+        clustered = rows[:: -(-len(rows) // (5 * _SEARCH_ROWS))]
+        clustering = Clustering.of(record.features(taps, clustered), best.count, options.seed)
         spreads = best.rule(clustering)
         moments = moments_over(
-            rows, lambda chunk: activations(clustering.distances(record.signals[chunk]), spreads), target
+            rows, lambda chunk: activations(clustering.distances(record.features(taps, chunk)), spreads), target
         )
         weights, bias = solve(moments, best.penalty)
         network = Rbf(clustering.scales, clustering.centres, spreads, weights)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.kernels import Flags, Floats, Ints
-from edge_agent.networks.scaling import LARGEST_READING
 
 _NO_VALUE_CODES = (-999_999, -99_999, -32_768, -32_767, -9999, -999.25, -999, 9999, 32_767, 65_535, 99_999, 999_999)
+_LARGEST_REAL_READING = 1e25
 _JUDGED_ROWS = 20_000
 _FROZEN_SAMPLES = 60
 _LEAK_TICKS = 32
@@ -23,7 +23,7 @@ class Finding(NamedTuple):
 def impossible_values(values: Floats) -> Flags:
     """Readings tens of spans outside all the others, and the usual codes for no value where they lie well outside."""
     codes = np.isin(values, _NO_VALUE_CODES)
-    absurd = np.abs(values) > np.sqrt(LARGEST_READING) * 1e-25
+    absurd = np.abs(values) > _LARGEST_REAL_READING
     others = values[np.isfinite(values) & ~codes & ~absurd]
     if len(others) == 0:
         return absurd
@@ -102,8 +102,7 @@ def _copies(column: Floats, target: Floats, measured: Ints) -> bool:
         return False
     known -= known.mean(axis=0)
     moves, past = known[:, 0] - known[:, 1], known[:, 2:]
-    # What the input's own last value foretells, as that of a smooth signal does, is not owed to the target.
-    own = np.column_stack([known[:, 1]])
+    own = known[:, 1:2]
     return bool(_left_over(np.hstack([own, past]), moves) < 0.002 * _left_over(own, moves))
 
 

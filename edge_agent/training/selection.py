@@ -18,8 +18,8 @@ from edge_agent.training.rbf import rbf_learner
 from edge_agent.training.record import Record
 
 _AUTO_ELMAN = ElmanDesign(nodes=24, steps=700, decay=0.2, bends=True, level_discount=0.7)
-_AUTO_PERCEPTRON = replace(
-    _AUTO_ELMAN, context=Context.NONE, networks=2, level_discount=0.0, windows=128, lead_in_ticks=0, scored_ticks=1
+_AUTO_PERCEPTRON = ElmanDesign(
+    Context.NONE, nodes=24, networks=2, steps=700, decay=0.4, bends=True, windows=128, lead_in_ticks=0, scored_ticks=1
 )
 # A context bridges a response shorter than this by itself.
 _BRIDGED_TICKS = 24
@@ -39,8 +39,9 @@ def searches_of(record: Record, options: TrainOptions) -> dict[str, Search]:
         case Method.LINEAR:
             return {method: lambda: linear_learner(record, find_responses(record))}
         case Method.SA_RBF | Method.EF_RBF | Method.RI_RBF:
-            linear = linear_learner(record, find_responses(record)) if options.linear_term else None
-            return {method: lambda: rbf_learner(record, options, linear)}
+            responses = find_responses(record)
+            linear = linear_learner(record, responses) if options.linear_term else None
+            return {method: lambda: rbf_learner(record, responses.taps, options, linear)}
         case Method.ELMAN:
             return {
                 method: lambda: elman_learner("elman", record, current, replace(paper, context=Context.PLAIN), seed)
@@ -57,10 +58,11 @@ def _auto_searches(record: Record, options: TrainOptions) -> dict[str, Search]:
     responses, seed = find_responses(record), options.seed
     linear = linear_learner(record, responses)
     elman = replace(_AUTO_ELMAN, nodes=options.hidden or _AUTO_ELMAN.nodes)
+    current = Taps.current(np.arange(record.signal_count))
     slow, every = _current_and_slower(responses, _BRIDGED_TICKS), _current_and_slower(responses, 0)
     return {
         "linear": lambda: linear,
-        "sa-rbf": lambda: rbf_learner(record, replace(options, method=Method.SA_RBF), linear),
+        "sa-rbf": lambda: rbf_learner(record, current, replace(options, method=Method.SA_RBF), linear),
         "perceptron": lambda: elman_learner("perceptron", record, every, _AUTO_PERCEPTRON, seed),
         "improved-elman": lambda: elman_learner("improved-elman", record, slow, elman, seed),
         "manifold-elman": lambda: _manifold_learner(record, replace(elman, networks=1), seed),
