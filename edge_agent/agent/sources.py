@@ -22,7 +22,7 @@ def tag_rules(config: Config, sensors: Sequence[SensorSettings]) -> list[TagRule
     """A rule for every tag in the config. One that no sensor reads is still recorded, for a later model."""
     periods_ns: dict[str, int] = {}
     for sensor in sorted(sensors, key=lambda sensor: sensor.model.period_ns):
-        for name in tags_read_by(sensor):
+        for name in sensor.all_tags():
             periods_ns.setdefault(name, sensor.model.period_ns)
     longest_ns = max(sensor.model.period_ns for sensor in sensors)
     return [
@@ -33,12 +33,6 @@ def tag_rules(config: Config, sensors: Sequence[SensorSettings]) -> list[TagRule
         )
         for name, tag in config.tags.items()
     ]
-
-
-def tags_read_by(sensor: SensorSettings) -> list[str]:
-    models = [sensor.model, sensor.shadow] if sensor.shadow else [sensor.model]
-    others = (sensor.hard_sensor, *(user.tag for user in (sensor.running_when, sensor.reference) if user))
-    return [*(tag for model in models for tag in sensor.tags_of(model)), *filter(None, others)]
 
 
 def make_source(config: Config, name: str, period_ns: int, *, role: str = "in") -> "OpcUaSource | MqttSource":

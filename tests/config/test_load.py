@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import re
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -254,3 +256,11 @@ def test_the_json_schema_takes_a_good_config_and_catches_a_misspelt_key():
     for written, slip in (("hard_sensor", "hard_senor"), ("topic", "topik")):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(yaml.safe_load(CONFIG.replace(written, slip)), schema)
+
+
+def test_the_manuals_samples_load(load, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/config.md").read_text()
+    whole, anchors = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    (tmp_path / "flow.npz").rename(tmp_path / "mill_a.npz")
+    assert load(whole).sensors[0].all_tags() == ("feed", "mill_a_dp", "air_flow", "mill_current")
+    assert [sensor.hard_sensor for sensor in load(anchors, live=False).sensors] == ["air_flow", None]
