@@ -7,6 +7,8 @@ import time
 import numpy as np
 import pytest
 
+from edge_agent.core.alarm import Event
+from edge_agent.historian.export import recording
 from edge_agent.storage.model_file import save_model
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.train import table_of, train
@@ -127,3 +129,5 @@ async def test_a_late_client_lists_and_acknowledges_the_alarm_and_that_survives_
         assert ANNA["password"] not in agent.log_text
     [audit] = (tmp_path / "state").glob("audit*")
     assert all(word in audit.read_text() for word in ("alarm_acknowledged", "anna", "work order 12"))
+    with recording(tmp_path / "state") as reader:  # As the second kill left it.
+        assert Event.RAISED in [change.event for change in reader.alarm_log("mill", 100)]

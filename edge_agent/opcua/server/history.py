@@ -80,7 +80,7 @@ async def _read_raw(
 
     if details.ReturnBounds:
         # The span grows to the nearest result at or beyond each end, where there is one.
-        earlier = await archive.results(sensor, 0, low_ns - backwards, 1, newest_first=True)
+        earlier = await archive.results(sensor, 0, low_ns - 1 if backwards else start_ns, 1, newest_first=True)
         later = await archive.results(sensor, start_ns if backwards else high_ns + 1, _END_OF_TIME_NS, 1)
         low_ns, high_ns = earlier[0].time_ns if earlier else low_ns, later[0].time_ns if later else high_ns
     if continuation:
