@@ -1,12 +1,11 @@
 """The options that every command which reads history shares."""
 
-import functools
-import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
+from edge_agent.cli.option_groups import with_options
 from edge_agent.durations import parse_duration_ns
 from edge_agent.historian.options import DateOrder, DecimalMark, ReadOptions
 
@@ -58,15 +57,4 @@ def _read_options(
 
 def reads_history(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `--period`, `--time-zone` and the rest, passed to it as its parameter `reading: ReadOptions`."""
-    shared = inspect.signature(_read_options).parameters
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
-
-    @functools.wraps(command)
-    def with_reading(**arguments: Any) -> None:
-        reading = _read_options(**{name: arguments.pop(name) for name in shared if name in arguments})
-        command(**arguments, reading=reading)
-
-    with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_reading.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_reading
+    return with_options(command, "reading", _read_options)

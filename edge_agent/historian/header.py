@@ -33,8 +33,8 @@ def find_header(rows: Rows, notes: Notes) -> Header:
     is_data, used = _data_rows(rows)
     if not any(is_data):
         raise notes.error(
-            f"no row of numbers was found{' near the top' if len(rows) == HEAD_ROWS else ''}. A table needs a row of tag"
-            " names and then rows of numbers, with commas, semicolons or tabs between the cells."
+            f"no row of numbers was found{' near the top' if len(rows) == HEAD_ROWS else ''}. A table needs a row of"
+            " tag names and then rows of numbers, with commas, semicolons or tabs between the cells."
         )
     candidates: list[int] = []
     for index, row in enumerate(rows):

@@ -85,6 +85,8 @@ def _settle_log(file: FileLogs, log: Log, timeline: Timeline, options: ReadOptio
 
 def _rows_before_footer(log: Log, lines: NDArray[np.int32], notes: Notes) -> int:
     count = int(np.searchsorted(lines, log.last_line, side="right"))
+    if not count:
+        raise notes.error("there are no whole rows of numbers under the header.")
     notes.drop_rows(lines[count:], "empty or a footer, after the last row of data")
     if count > 5 and len(log.tracks) > 1 and all(_ends_in_total(track, count) for track in log.tracks):
         notes.drop_rows(lines[count - 1 : count], "the total of each column")

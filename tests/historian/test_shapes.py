@@ -89,10 +89,13 @@ TIMED = {
     "dated titles": f"{T0}\nFrom,{T0},\nTo,{T2},\ntime,a,b\n{T0},1.5,10\n{T1},2.25,20.5\n{T2},3,30\n",
     "summary": f"time,a,b\n{T0},1.5,10\n{T1},2.25,20.5\n{T2},3,30\nMin,1.5,10\nMax,3,30\n,2.25,20\n",
     "cut off last row": f"time,a,b\n{T0},1.5,10\n{T1},2.25,20.5\n{T2},3,30\n{at(180)},4",
-    "tag, description, unit": f"Tag,a,b\nDescription,Coal feed,Mill dP\nUnit,t/h,kPa\n{T0},1.5,10\n{T1},2.25,20.5\n{T2},3,30",
+    "tag, description, unit": f"Tag,a,b\nDescription,Coal feed,Mill dP\nUnit,t/h,kPa\n"
+    f"{T0},1.5,10\n{T1},2.25,20.5\n{T2},3,30",
     "pairs": f"a Time,a ValueY,b Time,b ValueY\n{T0},1.5,{T0},10\n{T1},2.25,{T1},20.5\n{T2},3,{T2},30\n",
-    "quality after each": f"time,a,Quality,b,Quality\n{T0},1.5,Good,10,Good\n{T1},2.25,Good,20.5,Good\n{T2},3,Good,30,Good",
-    "long, own words": f"when,what,reading,remark\n{T0},a,1.5,x\n{T0},b,10,x\n{T1},a,2.25,x\n{T1},b,20.5,x\n{T2},a,3,x\n{T2},b,30,x",
+    "quality after each": f"time,a,Quality,b,Quality\n"
+    f"{T0},1.5,Good,10,Good\n{T1},2.25,Good,20.5,Good\n{T2},3,Good,30,Good",
+    "long, own words": f"when,what,reading,remark\n{T0},a,1.5,x\n{T0},b,10,x\n"
+    f"{T1},a,2.25,x\n{T1},b,20.5,x\n{T2},a,3,x\n{T2},b,30,x",
     "long, no known word": f"when,what,y\n{T0},a,1.5\n{T0},b,10\n{T1},a,2.25\n{T1},b,20.5\n{T2},a,3\n{T2},b,30\n",
 }
 
@@ -109,6 +112,7 @@ def test_a_dated_file_reads_the_same_however_it_was_saved(read, text):
         ("", "is empty"),
         ("a,b\n", "no row of numbers"),
         (BODY, "no row of names"),
+        ("a,b\n1,2,3\n", "no whole rows"),
         ("a,b\n1,5,10,5\n2,5,20,5\n3,5,30,5\n", "decimal comma"),
         ("a,b,c\n1,5,10,5\n2,5,20,5\n3,5,30,5\n", r":2: .* more cells than the header's 3"),
         ("a,b,a\n1,2,3\n4,5,6\n", ':1: two columns are named "a"'),
@@ -264,7 +268,7 @@ def test_a_workbook_keeps_every_digit_and_the_seconds_that_it_does_not_show(tmp_
 
 def test_the_user_chooses_between_sheets_of_data(tmp_path):
     paths = write_workbook(tmp_path / "mills.xlsx", {"A": [("a",), (1,), (2,)], "B": [("a",), (3,), (4,)]})
-    with pytest.raises(InputError, match='"A", "B". Choose one with --sheet'):
+    with pytest.raises(InputError, match=r'"A", "B"\. Choose one with --sheet'):
         read_history(paths, ReadOptions())
     assert cells(read_history(paths, ReadOptions(sheet="B")), "a") == [3, 4]
 
