@@ -47,7 +47,7 @@ class Plant(ABC):
 
         self.time_s = -self.settling_s - self.period_s  # Of the latest readings.
         self._sensed = np.array(self._build(Random(seed)))
-        self._readings: Floats = self._sensed.copy()
+        self._readings = self._sensed.copy()
         self.truth = float(self._sensed[-1])  # What a perfect hard sensor would read.
         while self.time_s < -self.period_s:
             self.step()
@@ -66,15 +66,15 @@ class Plant(ABC):
         true_values = self._advance(self._readings.tolist())
         self.truth = true_values[-1]
         self._sensed += self._lag_share * (np.array(true_values) - self._sensed)
-        readings = self._sensed + self._noise * self._noise_source.standard_normal(len(self.tags))
+        analog = self._sensed + self._noise * self._noise_source.standard_normal(len(self.tags))
         for column, fault in self._drifts:
-            readings[column] *= 1 + fault.size_at(self.time_s)
-        readings = np.rint(readings * self._steps_per_unit) / self._steps_per_unit + 0.0  # Never -0.
+            analog[column] *= 1 + fault.size_at(self.time_s)
+        readings: Floats = np.rint(analog * self._steps_per_unit) / self._steps_per_unit + 0.0  # Never -0.
         for column, fault in self._freezes:
             if fault.active(self.time_s):
                 readings[column] = self._readings[column]
         self._readings = readings
-        return self._readings.copy()
+        return readings.copy()
 
     def columns(self, truth: bool) -> dict[str, str]:
         """The names and units of `row`."""
