@@ -70,9 +70,9 @@ def command(
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     from edge_agent.historian.read import read_history
+    from edge_agent.reports.card import show_card
     from edge_agent.storage.model_file import save_model
     from edge_agent.training.periods import read_condition
-    from edge_agent.training.summary import summary
     from edge_agent.training.train import train
 
     _require_method("--centres", centres, method, (*_RBF_METHODS, Method.AUTO))
@@ -115,8 +115,13 @@ def command(
         model = save_model(trained.model, out)
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Check the folder and its free space.") from error
-    print(summary(model))
-    print(f"\nSaved model {model.id} as {out}")
+    show_card(model, Console())
+    print(f"\nSaved the model as {out}")
+    if report:
+        from edge_agent.reports.training import write_training_report
+
+        write_training_report(report, model, trained.validation, (*table.sources, *table.notes))
+        print(f"Saved the report as {report}")
 
 
 def _split(lists: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.elman import Elman
@@ -18,6 +19,11 @@ _RATE = 0.01
 _LONGEST_MEMORY_TICKS = 20
 _LARGEST_BEND = 0.9
 _STEPS_PER_DRAW = 25
+_USUAL_ROWS = 15_000
+
+
+# Inputs [tick, window, feature], the target [tick, window], and 1 where it is scored.
+Batch = tuple[Floats, Floats, Floats]
 
 
 class Context(Enum):
@@ -33,7 +39,8 @@ class ElmanDesign:
     networks: int = 3
     steps: int = 1000
     decay: float = 0.3
-    bends: bool = False  # Learn the output's bend.
+    bent: int = 0  # How many of the networks learn a bend in their output.
+    recency: float = 0.0  # The last row is drawn e to this power times as often as the first.
     level_discount: float = 0.0  # The share of a window's mean error that is put down to a slow disturbance.
     windows: int = 4  # In each step.
     lead_in_ticks: int = 32  # Of each window, in which the context fills and nothing is scored.
@@ -45,17 +52,23 @@ def elman_learner(name: str, record: Record, taps: Taps, design: ElmanDesign, se
         features = record.features(taps, np.arange(rows[-1] + 1)).astype(np.float32, order="C")
         members = []
         for number in range(design.networks):
-            member = _descend(record, taps, features, rows, design, np.random.default_rng([seed, number]))
+            rng = np.random.default_rng([seed, number])
+            member = _descend(taps, design, _batches(record, features, rows, design, rng), number < design.bent, rng)
             # Descent leaves the level a little off, and more so where it was discounted.
             estimates = record.estimates((member,), slice(rows[0], rows[-1] + 1))[0][rows - rows[0]]
-            members.append(replace(member, offset=float(np.mean(record.target[rows] - estimates))))
+            members.append(replace(member, offset=float(_weights(rows, design) @ (record.target[rows] - estimates))))
         return tuple(members)
 
     return Learner(name, f"{design.networks} × {design.nodes} nodes", record, fit)
 
 
+def _weights(rows: Ints, design: ElmanDesign) -> Floats:
+    weights = np.exp(np.linspace(0, design.recency, len(rows)))
+    return np.asarray(weights / weights.sum())
+
+
 def _descend(
-    record: Record, taps: Taps, features: np.ndarray, rows: Ints, design: ElmanDesign, rng: np.random.Generator
+    taps: Taps, design: ElmanDesign, batches: Iterator[Batch], bends: bool, rng: np.random.Generator
 ) -> Member:
     nodes, improved = design.nodes, design.context is Context.IMPROVED
     retention = np.exp(-1 / np.geomspace(1, _LONGEST_MEMORY_TICKS, nodes)) * improved
@@ -64,13 +77,13 @@ def _descend(
     switches = Parameters.within(learned, nodes)
     switches.from_context[:] = design.context is not Context.NONE
     switches.context_weights[:] = improved
-    switches.bend[:] = design.bends
+    switches.bend[:] = bends
     vector = _initial(len(taps), nodes, rng) * learned
     parameters, gradient = Parameters.within(vector, nodes), Parameters.within(slope, nodes)
     weights = vector[: -nodes - 2]  # All but the biases and the bend.
     windows = Windows(design.lead_in_ticks + design.scored_ticks, design.windows, retention)
 
-    for step, (inputs, wanted, scored) in enumerate(_batches(record, features, rows, design, rng), start=1):
+    for step, (inputs, wanted, scored) in enumerate(batches, start=1):
         errors = (windows.forward(parameters, inputs) - wanted) * scored
         counts = scored.sum(axis=0)
         errors -= design.level_discount * errors.sum(axis=0) / counts * scored
@@ -103,20 +116,19 @@ def _initial(features: int, nodes: int, rng: np.random.Generator) -> Floats:
 
 
 def _batches(
-    record: Record, features: np.ndarray, rows: Ints, design: ElmanDesign, rng: np.random.Generator
-) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """For each step: inputs [tick, window, feature], the target [tick, window], and 1 where it is scored.
-
-    Each window is laid round one of the rows and sees only that row's segment: before it, its first tick repeated.
-    """
+    record: Record, features: NDArray[np.float32], rows: Ints, design: ElmanDesign, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """Each window is laid round one of the rows and sees only its segment: before that, the first tick repeated."""
     fitted = np.zeros(len(features), dtype=bool)
     fitted[rows] = True
     offsets = np.arange(-design.lead_in_ticks, design.scored_ticks)[:, None]
-    for done in range(0, design.steps, _STEPS_PER_DRAW):
-        shape = (min(_STEPS_PER_DRAW, design.steps - done), 1, design.windows)
-        anchors = rows[rng.integers(len(rows), size=shape)]
+    # A long record has more to teach, but time must grow more slowly than it does.
+    steps = round(design.steps * float(np.clip(np.sqrt(len(rows) / _USUAL_ROWS), 1, 4)))
+    drawn = rng.choice(rows, (steps, 1, design.windows), p=_weights(rows, design))
+    for done in range(0, steps, _STEPS_PER_DRAW):
+        anchors = drawn[done : done + _STEPS_PER_DRAW]
         firsts = record.segment_firsts[anchors]
-        ticks = anchors - rng.integers(design.scored_ticks, size=shape) + offsets
+        ticks = anchors - rng.integers(design.scored_ticks, size=anchors.shape) + offsets
         seen = ticks.clip(firsts, len(features) - 1)
         seen = np.where((record.segment_firsts[seen] == firsts) & ~np.isnan(record.signals[seen, 0]), seen, anchors)
         scored = (seen == ticks) & fitted[seen] & (offsets >= 0)
