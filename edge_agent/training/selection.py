@@ -23,7 +23,7 @@ _AUTO_PERCEPTRON = ElmanDesign(
 )
 # A context bridges a response shorter than this by itself.
 _BRIDGED_TICKS = 24
-_SHRINKAGE = 0.2
+_MOST_SHRINKAGE = 0.2
 _SMALLEST_SHARE = 0.05
 # The embedding costs more per tick than all the networks together, so it must beat every other candidate by this.
 _EMBEDDING_MARGIN = 0.95
@@ -106,7 +106,10 @@ def shares_of(candidates: Sequence[Validated]) -> Floats:
     own = np.diag(products)
     plain = np.array([candidate.learner.embedding is None for candidate in candidates])
     taken = np.flatnonzero(plain | (own < _EMBEDDING_MARGIN**2 * own[plain].min(initial=np.inf)))
-    cost = (products + _SHRINKAGE * np.diag(own))[np.ix_(taken, taken)] / own.min()
+    # Members that differ little beside the target's noise need little drawing together.
+    disagreement = errors[taken].var(axis=0).mean() / own.min()
+    shrinkage = np.clip(1.5 * disagreement, 1e-6, _MOST_SHRINKAGE)
+    cost = (products + shrinkage * np.diag(own))[np.ix_(taken, taken)] / own.min()
     # The least sᵀCs with s ≥ 0 and Σs = 1 is proportional to the least sᵀCs + (Σs − 1)² with s ≥ 0.
     system = np.vstack([np.linalg.cholesky(cost).T, np.ones(len(taken))])
     shares = np.zeros(len(candidates))
