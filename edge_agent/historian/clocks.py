@@ -160,7 +160,9 @@ class Timeline:
         )
 
     def has_dates(self, clock: Clock) -> bool:
-        return clock.style in (Style.UNIX, Style.SERIAL) or (clock.style is not Style.ELAPSED and self._dated.any())
+        return clock.style in (Style.UNIX, Style.SERIAL) or (
+            clock.style is not Style.ELAPSED and bool(self._dated.any())
+        )
 
     def is_local(self, clock: Clock) -> bool:
         local = clock.style is Style.SERIAL or (clock.style is not Style.UNIX and bool(self._local.any()))
@@ -190,7 +192,7 @@ def _past_midnight(time_ns: NDArray[np.int64]) -> NDArray[np.int64]:
     """Clock times with no date, counted from the midnight before the first."""
     steps = np.diff(time_ns, prepend=time_ns[:1])
     if is_newest_first(time_ns):
-        days = -np.cumsum(steps > DAY_NS // 2)
+        days = -np.cumsum(steps > DAY_NS // 2, dtype=np.int64)
     else:
         days = np.cumsum(steps < -DAY_NS // 2) if time_ns.max(initial=0) < DAY_NS else np.zeros_like(steps)
-    return time_ns + (days - days.min(initial=0)) * DAY_NS
+    return np.asarray(time_ns + (days - days.min(initial=0)) * DAY_NS)

@@ -165,7 +165,8 @@ class Holding:
         self, time_ns: NDArray[np.int64], longest_ns: int | NDArray[np.int64] | None = None
     ) -> NDArray[np.int64]:
         """To the next sample, but not into an outage or past the end of the log."""
-        until_ns = self._last_before_outage_ns[np.searchsorted(self._last_before_outage_ns, time_ns)] + self._spacing_ns
+        ends_ns = self._last_before_outage_ns
+        until_ns: NDArray[np.int64] = ends_ns[np.searchsorted(ends_ns, time_ns)] + self._spacing_ns
         until_ns[:-1] = np.minimum(until_ns[:-1], time_ns[1:])
         return until_ns if longest_ns is None else np.minimum(until_ns, time_ns + longest_ns)
 

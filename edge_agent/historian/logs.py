@@ -30,7 +30,7 @@ class Track:
     """The cells of one tag."""
 
     tag: str
-    field: Field
+    origin: Field
     unit: str
     numbers: Numbers = field(default_factory=Numbers)
     codes: list[NDArray[np.int16]] = field(default_factory=list)
@@ -191,7 +191,7 @@ class FileLogs:
         if not log.tracks:
             return
         parsed = parse_numbers(
-            pl.concat([block.column(track.field.column) for track in log.tracks]), self._options.missing
+            pl.concat([block.column(track.origin.column) for track in log.tracks]), self._options.missing
         )
         self._count(parsed.forms)
         for index, track in enumerate(log.tracks):
@@ -199,10 +199,10 @@ class FileLogs:
             # Copies, so that each track's memory is freed when that track is done with.
             track.numbers.values.append(parsed.values[cells].copy())
             track.numbers.forms.append(parsed.forms[cells].copy())
-            if track.field.quality is not None:
-                track.codes.append(self.code_book.numbers_of(block.column(track.field.quality)))
-            if track.field.exclude is not None:
-                marks = block.column(track.field.exclude).str.to_lowercase()
+            if track.origin.quality is not None:
+                track.codes.append(self.code_book.numbers_of(block.column(track.origin.quality)))
+            if track.origin.exclude is not None:
+                marks = block.column(track.origin.exclude).str.to_lowercase()
                 track.excluded.append((~marks.is_in(["0", "false", "no"])).fill_null(False).to_numpy())
         _add_words(log.tracks, parsed.words.with_columns(pl.col("cell") // count))
 
@@ -214,7 +214,8 @@ class FileLogs:
         units = block.column(group.unit_column) if group.unit_column is not None else pl.lit(None, pl.String)
         by_tag = pl.DataFrame({"tag": block.column(tag_column)}).with_columns(unit=units).with_row_index("row")
         by_tag = by_tag.group_by("tag", maintain_order=True).agg("row", pl.col("unit").drop_nulls().unique().head(2))
-        tracks, owners = [], np.zeros(len(block.lines), np.int64)
+        tracks: list[Track] = []
+        owners = np.zeros(len(block.lines), np.int64)
         for name, places, tag_units in zip(by_tag["tag"], by_tag["row"], by_tag["unit"], strict=True):
             tag, rows = from_text(name), places.to_numpy()
             if tag not in self._long_logs:

@@ -70,8 +70,10 @@ def _settle_log(file: FileLogs, log: Log, timeline: Timeline, options: ReadOptio
         samples.values[doubtful], samples.qualities[doubtful], samples.empty[doubtful] = np.nan, Quality.BAD, False
         samples, lost = ordering.apply(samples)
         overruled[lost] = True
-        may_count = log.is_wide and options.tags is None and not is_marked_as_tag(file.header.names[track.field.column])
-        if may_count and _is_counter(samples, track.field.column):
+        may_count = (
+            log.is_wide and options.tags is None and not is_marked_as_tag(file.header.names[track.origin.column])
+        )
+        if may_count and _is_counter(samples, track.origin.column):
             notes.drop_column(track.tag, "counts the rows")
         else:
             settled.append(samples)
@@ -106,7 +108,7 @@ def _settle_track(
     count, notes, name = len(time_ns), file.notes, quoted(track.tag)
     values, forms = _gathered(track.numbers.values)[:count], _gathered(track.numbers.forms)[:count]
     qualities, empty = np.zeros(count, np.int8), (forms == Form.EMPTY) & log.is_wide
-    heading = "" if track.field.quality is None else file.header.names[track.field.quality]
+    heading = "" if track.origin.quality is None else file.header.names[track.origin.quality]
     if track.codes:
         codes = _gathered(track.codes)[:count]
         qualities = file.code_book.qualities(heading, options.good_quality)[codes]
@@ -121,7 +123,7 @@ def _settle_track(
     qualities[np.isnan(values)] = Quality.BAD
     values[qualities == Quality.BAD] = np.nan
     is_full = log.fullest > 0.6 * count
-    is_ours = heading.endswith(QUALITY_SUFFIX) or track.field.exclude is not None
+    is_ours = heading.endswith(QUALITY_SUFFIX) or track.origin.exclude is not None
     return Samples(
         track.tag,
         unit,

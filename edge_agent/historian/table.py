@@ -58,4 +58,4 @@ class Table:
     @property
     def starts(self) -> NDArray[np.bool_]:
         """True at the first tick and at each tick after a gap."""
-        return np.diff(self.time_ns, prepend=self.time_ns[:1]) != self.period_ns
+        return np.asarray(np.diff(self.time_ns, prepend=self.time_ns[:1]) != self.period_ns)

@@ -24,7 +24,8 @@ class Trial(NamedTuple):
 
 def try_tolerances(trace: Trace, table: Table) -> list[Trial]:
     """Round tolerances from a third of the present one to past the largest residual, the tightest first."""
-    judged = np.isfinite(trace.rows["residual"]) & np.isfinite(trace.rows["value"])
+    judged = (trace.rows["drift"] != Judgement.SUSPENDED) & np.isfinite(trace.rows["residual"])
+    judged &= np.isfinite(trace.rows["value"])
     if not judged.any():
         return []
     sizes, limit = np.abs(trace.rows["value"][judged]), float(np.median(trace.rows["limit"][judged]))
