@@ -94,9 +94,9 @@ def test_the_demo_runs_offline_outside_the_checkout_and_training_names_its_extra
 def test_an_added_config_runs_on_the_state_it_was_commissioned_with(pc, bundle):
     script = '"$0" run "$1" & until "$0" status "$1"; do kill -0 $! || exit 1; sleep 1; done; kill $!; wait $!'
     ran = pc.run("sh", "-c", script, pc.command, pc.config)
-    assert ran.returncode == 0 and "unit3" in ran.stdout, ran.stderr
+    assert ran.returncode == 0 and "no estimate" in ran.stdout, ran.stderr
     state = pc.root / "var/lib/edge-agent/unit3"
-    assert (state / "checkpoint").exists() and (state / "pki/trusted.der").exists()
+    assert (state / "mill/checkpoint").exists() and (state / "pki/trusted.der").exists()
     assert "enable --now edge-agent@unit3" in (pc.folder / "calls").read_text()
 
 
