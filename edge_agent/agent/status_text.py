@@ -12,7 +12,9 @@ import typer
 
 Fields = Mapping[str, Any]
 
+MOST_ALARMS = 5
 MOST_ROWS = 20
+MOST_ROWS_EXPLAINED = 5
 
 _STATES = {
     "active": "ACTIVE, not acknowledged",
@@ -32,8 +34,9 @@ def render(status: Fields, config: Path, *, everything: bool = False) -> str:
     troubles += status["warnings"] if status["ticking"] else ["Ticks are overdue.", *status["warnings"]]
     parts = [
         [_verdict(status, alarms, troubles)],
-        list(_alarms(alarms, most, shlex.quote(str(config)))),
+        # A lost connection is the cause of the alarms that follow it.
         ["Troubles", *(_wrapped(trouble, "  - ") for trouble in troubles)] if troubles else [],
+        list(_alarms(alarms, None if everything else MOST_ALARMS, shlex.quote(str(config)))),
         list(_sensors(status["sensors"], most)),
         list(_footer(status, everything)),
     ]
@@ -98,13 +101,14 @@ def _alarms(alarms: Sequence[Fields], most: int | None, config: str) -> Iterator
         if alarm["state"] in ("active", "returned"):
             yield f"    To acknowledge: edge-agent ack {config} {alarm['sensor']} {alarm['cause']}"
     if most and len(alarms) > most:
-        yield f"  And {len(alarms) - most:,} more; --all lists them."
+        yield f"  And {len(alarms) - most:,} more; `status --all` lists them, and `ack --all` acknowledges all."
 
 
 def _sensors(sensors: Sequence[Fields], most: int | None) -> Iterator[str]:
     listed = [(sensor, list(_notes(sensor))) for sensor in sensors]
     if most and len(listed) > most:
         listed.sort(key=lambda one: (_quality(one[0]) == "good", not one[0]["alarms"], not one[1]))
+        listed[MOST_ROWS_EXPLAINED:] = [(sensor, []) for sensor, _ in listed[MOST_ROWS_EXPLAINED:]]
     heading = ("Sensor", "Quality", "Estimate", "95% interval", "Hard", "Drift", "Suspect")
     rows = [heading, *(_row(sensor) for sensor, _ in listed[:most])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -3,9 +3,14 @@
 import asyncio
 import getpass
 import json
+import os
 import socket
 import stat
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from structlog.testing import capture_logs
@@ -16,6 +21,7 @@ from edge_agent.cli.main import build_app
 from edge_agent.cli.reference import taken_at
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.errors import InputError
+from tests.peers.agent import write_config
 from tests.peers.loopback import eventually
 
 
@@ -148,6 +154,44 @@ async def test_the_agent_is_reached_by_a_long_path_and_whatever_became_of_its_co
         invoke("status", config)
     stopped = invoke("status", mill.save())
     assert (stopped.exit_code, stopped.output.startswith("No agent is running")) == (1, True)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+async def test_a_stranger_is_kept_out_and_a_member_of_the_group_is_named_in_the_audit_log(mill, running):
+    program = """
+import os, sys
+from pathlib import Path
+from edge_agent.agent.control_client import ask
+os.setgroups([]), os.setgid(int(sys.argv[2])), os.setuid(54321)
+ask(Path(sys.argv[1]), "shelve", cause="drift", duration_ns=10**9)
+"""
+
+    def as_user_of(group):
+        command = [sys.executable, "-c", program, config, str(group)]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"SUDO_USER": "anna"})
+
+    with tempfile.TemporaryDirectory() as public:
+        Path(public).chmod(0o755)
+        mill.config["state_dir"] = public
+        mill.config["sensors"]["mill"]["model"] = str(mill.folder / "flow.npz")
+        async with running(config := write_config(Path(public, "unit.yaml"), mill.config)):
+            assert "you may not command this agent" in (await asyncio.to_thread(as_user_of, 54321)).stderr
+            assert (await asyncio.to_thread(as_user_of, os.getegid())).returncode == 0
+        assert json.loads(Path(public, "audit.jsonl").read_text())["user"] == "uid 54321"
+
+
+async def test_status_stays_short_in_a_flood_and_begins_with_the_cause(mill, broker, running):
+    mill.config["sensors"] = {f"mill{n}": {"model": "flow.npz"} for n in range(60)}
+    broker.kill()
+    async with running(config := mill.save()) as agent:
+        await agent.next("mill0")
+        for n in range(60):
+            await agent.ask("shelve", sensor=f"mill{n}", cause="no_estimate", duration_ns=600 * SECOND_NS)
+        lines = (await asyncio.to_thread(invoke, "status", config)).output.splitlines()
+        assert len(lines) < 70 and lines[3].startswith('  - The connection "broker" is down')
+        assert "mill59 no_estimate: shelved" in await typed("status", config, "--all")
+        with pytest.raises(InputError, match="Name the sensor"):
+            await typed("ack", config)
 
 
 async def test_a_garbled_or_abandoned_request_harms_nothing(mill, running):
