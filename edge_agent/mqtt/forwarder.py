@@ -29,7 +29,7 @@ from edge_agent.storage.outbox import Entry, Lane, Outbox
 
 log = structlog.get_logger()
 
-_SLICE_MESSAGES = 10  # Of backlog; a live result waits for at most one slice.
+_SLICE_NS = SECOND_NS // 100  # The backlog goes in slices of this much of its rate; a live result waits for one.
 _RETRY_NS = 5 * SECOND_NS
 _LAST_TICK_S = 1.0
 
@@ -212,7 +212,7 @@ class Forwarder:
             return
         rate, started_ns = self._publish.backfill_rate, monotonic_ns()
         # A distant broker needs larger slices to reach the rate, as each waits for its acknowledgement.
-        most = min(max(_SLICE_MESSAGES, rate * session.round_trip_ns // SECOND_NS), session.window, rate)
+        most = min(max(rate * (_SLICE_NS + session.round_trip_ns) // SECOND_NS, 1), session.window)
         if not (entries := self._spool.backlog(lane, most)):
             if not await self._spool.read_backlog(lane, most):
                 self._backlog_due_ns = started_ns + _RETRY_NS
@@ -221,7 +221,7 @@ class Forwarder:
             self._backfilled += len(entries)
             self._refused_topic = None
             # Timers run late by about a millisecond, which the next slices make up for.
-            since_ns = max(self._backlog_due_ns, started_ns - SECOND_NS // 100)
+            since_ns = max(self._backlog_due_ns, started_ns - _SLICE_NS)
             self._backlog_due_ns = since_ns + len(entries) * SECOND_NS // rate
         else:
             self._backlog_due_ns = started_ns + _RETRY_NS

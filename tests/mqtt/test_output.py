@@ -127,7 +127,7 @@ async def test_live_results_overtake_a_backlog(broker, scada, tmp_path):
         sent_before = counter(output, "backfilled_total")
         await eventually(lambda: len(scada.payloads(BACKFILL)) == 1500 and scada.json(LIVE))
     topics = [message.topic for message in scada.heard if message.topic != STATUS]
-    assert topics.index(LIVE) <= min(sent_before + 20, 1499)
+    assert topics.index(LIVE) <= min(sent_before + 100, 1499)
     assert column(scada.json(BACKFILL), "seq") == list(range(1, 1501))
     assert column(scada.json(LIVE), "seq") == [1501]
 
