@@ -82,6 +82,13 @@ def _rounded(value: float) -> float:
     return float(f"{value:.7g}")
 
 
+def _share_near_zero(samples: Floats) -> float:
+    """0 unless those samples stand apart from the rest, as stops do."""
+    sizes = np.abs(samples) / (np.quantile(np.abs(samples), 0.75) or 1.0)
+    near, between = np.mean(sizes < 0.1), np.mean((sizes >= 0.1) & (sizes < 0.4))
+    return float(near) if near > max(0.01, 2 * between) else 0.0
+
+
 def _warnings(card: dict[str, Any], dataset: Dataset, fitted: Fitted, warm_up_ticks: int) -> Iterator[str]:
     target, validation = card["target"]["name"], card["validation"]
     mean, _, ridge = (baseline["rmse"] for baseline in card["baselines"])
@@ -95,6 +102,11 @@ def _warnings(card: dict[str, Any], dataset: Dataset, fitted: Fitted, warm_up_ti
         )
     if mean > rmse > 1.1 * ridge:
         yield f"Ridge regression's error is {1 - ridge / rmse:.0%} smaller than this model's. Try --method auto."
+    if not card["data"]["running_when"] and (stopped := _share_near_zero(dataset.target[fitted.rows])):
+        yield (
+            f'"{target}" is near zero in {stopped:.0%} of the rows. If the plant was stopped then, the scores flatter'
+            ' the model: train again with --running-when, such as --running-when "mill_current above 10".'
+        )
     if len(fitted.rows) < 300:
         yield f'"{target}" has only {len(fitted.rows)} samples, so the scores and limits are rough. Train on more.'
     if abs(validation["bias"]) > 0.5 * rmse and rmse > 0.01 * card["target"]["sd"] and len(rows) >= 30:

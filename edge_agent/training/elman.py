@@ -40,6 +40,7 @@ class ElmanDesign:
     steps: int = 1000
     decay: float = 0.3
     bent: int = 0  # How many of the networks learn a bend in their output.
+    largest_pull: float = np.inf  # Huber's loss: an error beyond this many standard deviations pulls no harder.
     recency: float = 0.0  # The last row is drawn e to this power times as often as the first.
     level_discount: float = 0.0  # The share of a window's mean error that is put down to a slow disturbance.
     windows: int = 4  # In each step.
@@ -84,7 +85,7 @@ def _descend(
     windows = Windows(design.lead_in_ticks + design.scored_ticks, design.windows, retention)
 
     for step, (inputs, wanted, scored) in enumerate(batches, start=1):
-        errors = (windows.forward(parameters, inputs) - wanted) * scored
+        errors = (windows.forward(parameters, inputs) - wanted).clip(-design.largest_pull, design.largest_pull) * scored
         counts = scored.sum(axis=0)
         errors -= design.level_discount * errors.sum(axis=0) / counts * scored
         windows.backward(parameters, inputs, errors * (2 / counts.sum()), gradient)

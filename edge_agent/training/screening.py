@@ -33,25 +33,37 @@ def impossible_values(values: Floats) -> Flags:
 
 
 def repeats(samples: Floats) -> tuple[Flags, bool]:
-    """The target's samples that are no new measurement, and whether it is a held value throughout.
+    """The target's samples that are no new measurement, and whether that is so throughout.
 
-    A lab value that the export repeats until the next one counts once. In a target that moves at most samples, a
-    long run of one value is a frozen sensor, unless it is the end of the range, where a real value can rest.
+    A lab value that the export repeats or interpolates until the next one counts once. In a target that moves at
+    most samples, a long run of one value is a frozen sensor, unless it is the end of the range, where one can rest.
     """
     new = np.diff(samples, prepend=np.nan) != 0
     lengths = np.diff(np.flatnonzero(new), append=len(samples))
     if len(lengths) < 2:
         return np.zeros_like(new), False
-    if np.median(lengths) >= 3 and not _moves_by_single_counts(samples[new]):
+    if np.median(lengths) >= 3 and not _is_coarsely_read(samples[new], lengths):
         return ~new, True
+    if (corners := _corners(samples)) is not None:
+        return ~corners, True
     long = np.repeat(lengths >= max(_FROZEN_SAMPLES, 5 * np.quantile(lengths, 0.99, method="lower")), lengths)
     return long & ~new & (samples > samples.min()) & (samples < samples.max()), False
 
 
-def _moves_by_single_counts(values: Floats) -> bool:
-    """A slow signal behind a coarse converter repeats too, but each repeat is a true reading."""
+def _is_coarsely_read(values: Floats, lengths: Ints) -> bool:
+    """A slow signal behind a coarse converter repeats too, but moves by single counts and keeps no schedule."""
     steps = np.abs(np.diff(values))
-    return bool(np.mean(steps < 1.5 * steps.min()) > 0.8)
+    return bool(np.mean(steps < 1.5 * steps.min()) > 0.8 and np.quantile(lengths, 0.1) < 0.75 * np.median(lengths))
+
+
+def _corners(samples: Floats) -> Flags | None:
+    """Where straight lines meet, if that is what the samples are made of."""
+    slopes = np.diff(samples)
+    turns = np.abs(np.diff(slopes, prepend=slopes[0], append=slopes[-1]))
+    slope = np.median(np.abs(slopes))
+    corners: Flags = turns > 0.02 * slope
+    straight = slope > 0 and corners.sum() >= 10 and corners.mean() < 0.35 and np.median(turns[corners]) > 0.3 * slope
+    return corners if straight else None
 
 
 def unfit_inputs(tags: Sequence[str], inputs: Floats, target: Floats, target_tag: str) -> Iterator[Finding]:

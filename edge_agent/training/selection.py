@@ -19,7 +19,16 @@ from edge_agent.training.record import Record
 
 _AUTO_ELMAN = ElmanDesign(nodes=24, steps=700, decay=0.2, bent=3, recency=1.0, level_discount=0.7)
 _AUTO_PERCEPTRON = ElmanDesign(
-    Context.NONE, nodes=24, networks=4, decay=0.3, bent=2, recency=1.0, windows=128, lead_in_ticks=0, scored_ticks=1
+    Context.NONE,
+    nodes=24,
+    networks=4,
+    decay=0.1,
+    bent=2,
+    largest_pull=1.0,
+    recency=1.0,
+    windows=128,
+    lead_in_ticks=0,
+    scored_ticks=1,
 )
 # A context bridges a response shorter than this by itself.
 _BRIDGED_TICKS = 24

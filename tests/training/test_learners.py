@@ -1,0 +1,133 @@
+"""The searches and fits, each on a problem whose answer is known."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from edge_agent.networks.elman import Elman, elman_forward
+from edge_agent.networks.ensemble import Member, Term
+from edge_agent.networks.linear import Linear
+from edge_agent.training import genetic
+from edge_agent.training.bptt import Parameters, Windows
+from edge_agent.training.dead_times import find_responses
+from edge_agent.training.learner import Learner, Validated, validate
+from edge_agent.training.rbf import PUBLISHED_GENES, Clustering, adaptive_spreads, empirical_spreads
+from edge_agent.training.record import Record
+from edge_agent.training.ridge import moments_of, solve
+from edge_agent.training.selection import shares_of
+from tests.networks.handmade import random_taps
+from tests.training.records import lagged, wander
+
+
+def record_of(signals, target):
+    return Record.of(np.column_stack(signals), target, np.zeros(len(target), dtype=bool))
+
+
+def test_the_elman_gradient_matches_finite_differences():
+    rng = np.random.default_rng(0)
+    vector = rng.normal(0, 0.5, Parameters.size(3, 5))
+    inputs, wanted = rng.normal(size=(12, 2, 3)), rng.normal(size=(12, 2))
+    windows = Windows(12, 2, rng.uniform(0, 0.9, 5))
+
+    def errors(vector):
+        return windows.forward(Parameters.within(vector, 5), inputs) - wanted
+
+    slope = np.empty_like(vector)
+    windows.backward(Parameters.within(vector, 5), inputs, 2 * errors(vector), Parameters.within(slope, 5))
+
+    nudges = 1e-5 * np.eye(len(vector))
+    differences = [np.sum(errors(vector + nudge) ** 2 - errors(vector - nudge) ** 2) / 2e-5 for nudge in nudges]
+    assert_allclose(slope, differences, atol=1e-6)
+
+
+def test_the_network_that_is_trained_is_the_one_that_runs():
+    rng = np.random.default_rng(1)
+    vector, retention, inputs = rng.normal(0, 0.5, Parameters.size(3, 5)), rng.random(5), rng.normal(size=(30, 1, 3))
+    vector[-2:] = 0
+    trained = Parameters.within(vector, 5)
+    live = Elman(*trained[:2], trained.biases, retention, trained.hidden_weights, trained.context_weights)
+    state = np.zeros(live.state_size)
+    expected = [elman_forward(live.packed(), x[0], state) for x in inputs]
+    assert_allclose(Windows(30, 1, retention).forward(trained, inputs)[:, 0], expected, atol=1e-9)
+
+
+def test_the_features_that_are_fitted_are_those_of_the_live_kernel_across_gaps():
+    rng = np.random.default_rng(2)
+    signals, starts = rng.normal(size=(3000, 3)), rng.random(3000) < 0.002
+    signals[rng.random(3000) < 0.002] = np.nan
+    record, taps, weights = Record.of(signals, np.zeros(3000), starts), random_taps(rng, 3, 20), rng.normal(size=20)
+    live, _ = record.estimates((Member((Term(taps, Linear(weights)),)),), slice(0, 3000))
+    for rows in (np.flatnonzero(np.isfinite(live)), record.rows[-300:]):
+        assert_allclose(record.features(taps, rows) @ weights, live[rows], atol=1e-9)
+
+
+def test_no_fold_is_fitted_on_its_own_rows_and_no_rolling_fold_on_later_ones():
+    record, seen = record_of([np.zeros(1050)], np.zeros(1050)), []
+
+    def fit(rows):
+        seen.append(rows)
+        return (Member((), float(len(seen))),)
+
+    estimates = validate(Learner("", "", record, fit)).estimates
+
+    for number, rows in enumerate(seen, start=1):
+        assert not (estimates[rows] == number).any()
+    assert [(rows[0], rows[-1] + 1) for rows in seen[3:]] == [(50, 600), (50, 750), (50, 900)]
+
+
+def test_ridge_solves_its_normal_equations():
+    rng = np.random.default_rng(3)
+    features, target = rng.normal(2, 1, (100, 4)), rng.normal(size=100)
+    centred = features - features.mean(axis=0)
+    weights, bias = solve(moments_of(features, target), 0.1)
+    assert_allclose(weights, np.linalg.solve(centred.T @ centred / 100 + 0.1 * np.eye(4), centred.T @ target / 100))
+    assert bias == pytest.approx(np.mean(target - features @ weights))
+
+
+def test_dead_times_are_found_and_none_is_invented_by_a_wandering_residual():
+    rng = np.random.default_rng(4)
+    a, b, c, idle = wander(rng, 5000), wander(rng, 5000), wander(rng, 5000), wander(rng, 5000, ticks=200)
+    target = lagged(a, 39, 6) - lagged(b, 8) + c + 0.5 * wander(rng, 5000, ticks=200) + 0.05 * rng.normal(size=5000)
+    responses = find_responses(record_of([a, b, c, idle], target))
+    assert responses.delays.tolist() == [39, 8, 0, 0]
+    assert responses.time_constants.tolist() == [6, 0, 0, 0]
+
+
+def test_neighbouring_genes_differ_by_one_bit():
+    numbers = np.arange(4096)
+    gray = ((numbers ^ (numbers >> 1))[:, None] >> np.arange(11, -1, -1)) & 1
+    assert_allclose(genetic.decode(gray.astype(bool), np.array([[0, 4095.0]]))[:, 0], numbers)
+
+
+def test_the_genetic_search_finds_the_deepest_of_many_valleys_and_never_loses_it():
+    tried = []
+
+    def rastrigin(genes):
+        tried.append(np.sum((genes - 1) ** 2 + 3 * (1 - np.cos(2 * np.pi * (genes - 1)))))
+        return tried[-1]
+
+    genes, error = genetic.minimise(rastrigin, np.array([[-5.0, 5.0]] * 4), 100, 100, np.random.default_rng(0))
+    assert_allclose(genes, 1, atol=0.02)
+    assert error == min(tried)
+
+
+def test_the_spread_rules_are_the_papers():
+    clustering = Clustering(np.ones(1), np.zeros((2, 1)), np.array([0.01, 0.04]), widest=1.5)
+    assert_allclose(empirical_spreads(clustering), 0.75)
+    assert_allclose(
+        adaptive_spreads(PUBLISHED_GENES, clustering), 1.5086 * 1.5**-2.94 * 2**0.2918 * clustering.scatter**0.0674
+    )
+    assert_allclose(adaptive_spreads(np.array([-1.0, 1.0]), clustering), [0.075, 0.3])
+
+
+def test_shares_go_to_those_that_hold_up_and_an_embedding_must_clearly_win():
+    record, noise = record_of([np.zeros(5000)], np.zeros(5000)), np.random.default_rng(5).normal(size=(4, 5000))
+
+    def shares(*sizes):
+        learners = [Learner("", "", record, None, embedding) for embedding in (None, None, None, "an embedding")]
+        return shares_of(
+            [Validated(*one, None) for one in zip(learners, noise * np.array(sizes)[:, None], strict=True)]
+        )
+
+    assert_allclose(shares(1, 1, 8, 0.99), [0.5, 0.5, 0, 0], atol=0.03)
+    assert shares(1, 1, 8, 0.5)[3] > 0.6

@@ -1,0 +1,196 @@
+"""Training from table to model, and the command."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from edge_agent.cli.main import build_app
+from edge_agent.errors import InputError
+from edge_agent.networks.ensemble import Ensemble
+from edge_agent.storage.model_file import identify, load_model
+from edge_agent.training import elman
+from edge_agent.training.options import Method, Spreads
+from tests.training.records import estimates, fit, lagged, mill, rmse, wander
+
+
+def reactor(rows, seed):
+    """An emission that peaks steeply, some ticks after the feed outruns the air."""
+    rng = np.random.default_rng(seed)
+    feed, air = wander(rng, rows), wander(rng, rows)
+    excess = lagged(feed, 5, 3) - lagged(air, 2, 6)
+    return {"feed": feed, "air": air, "flow": np.logaddexp(0, 3 * excess) + 0.1 * rng.normal(size=rows)}
+
+
+def run(*arguments):
+    return CliRunner().invoke(build_app("train"), ["train", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def short_descents(monkeypatch):
+    """These plants are simple enough to learn in a quarter of the steps."""
+    batches = elman._batches
+    monkeypatch.setattr(elman, "_batches", lambda *arguments: islice(batches(*arguments), 200))
+
+
+@pytest.fixture
+def history(tmp_path):
+    columns = mill()
+    path = tmp_path / "mill.csv"
+    np.savetxt(path, np.column_stack(list(columns.values())), "%.5f", ",", header=",".join(columns), comments="")
+    return path
+
+
+def test_auto_beats_ridge_on_a_lagging_nonlinear_plant():
+    model, later = fit(reactor(2500, 0), Method.AUTO), reactor(1500, 1)
+    card = model.card
+    assert rmse(model, later) < 0.4 * rmse(fit(reactor(2500, 0)), later)
+    assert rmse(model, later) == pytest.approx(card["validation"]["rmse"], rel=0.35)
+    assert sum(member["share"] for member in card["members"]) == pytest.approx(1)
+    assert [one["delay_ticks"] for one in card["inputs"]] == pytest.approx([5, 2], abs=1)
+    assert 5 <= model.warm_up_ticks <= 200
+
+
+def test_a_plant_without_memory_gives_its_gains_and_needs_no_warm_up():
+    model = fit(mill())
+    feed, dp, other = model.card["inputs"]
+    assert (feed["gain"], dp["gain"]) == pytest.approx((1.5, -4), rel=0.02)
+    assert feed["influence"] > dp["influence"] > 0.3 and other["influence"] < 0.01
+    assert model.warm_up_ticks <= 2 and model.card["warnings"] == []
+
+
+def test_after_its_warm_up_a_restarted_model_agrees_with_an_unbroken_run():
+    columns = mill(4000)
+    columns["flow"] += 10 * lagged(columns["other"] - 20, 20, 12)
+    model = fit(columns)
+    unbroken = estimates(model, columns)
+    errors = np.array(
+        [
+            estimates(model, {tag: values[first : first + 200] for tag, values in columns.items()})
+            - unbroken[first : first + 200]
+            for first in range(500, 3500, 71)
+        ]
+    )
+    typical = np.sqrt(np.mean(errors**2, axis=0)) / model.card["validation"]["rmse"]
+    assert typical[model.warm_up_ticks :].max() < 0.25 < typical[model.warm_up_ticks // 2]
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "most"),
+    [
+        (Method.SA_RBF, {"centres": 20}, 0.4),
+        (Method.SA_RBF, {"centres": 20, "spreads": Spreads.PUBLISHED}, 3),
+        (Method.EF_RBF, {}, 3),
+        (Method.RI_RBF, {"linear_term": True}, 0.22),
+    ],
+)
+def test_each_rbf_method_learns_the_mill(method, options, most):
+    """Guessing the mean scores 3.6. The fixed rules give spreads too narrow to do much better."""
+    assert rmse(fit(mill(800), method, **options), mill(seed=1)) < most
+
+
+def test_the_improved_elman_network_learns_a_lag_that_the_plain_one_cannot():
+    def slow(seed):
+        columns = mill(1500, seed)
+        return columns | {"flow": 5 * lagged(columns["feed"] - 40, 4, 10) + 0.1 * columns["other"]}
+
+    plain, improved = (
+        rmse(fit(slow(0), method, hidden=8), slow(1)) for method in (Method.ELMAN, Method.IMPROVED_ELMAN)
+    )
+    assert improved < 0.9 * plain
+
+
+def test_a_manifold_model_embeds_live_samples_after_it_is_stored():
+    model, later = fit(mill(600), Method.MANIFOLD_ELMAN, hidden=6), mill(seed=1)
+    inputs = np.column_stack([later[tag] for tag in model.inputs])
+    restored = Ensemble.from_stored(*model.ensemble.stored())
+    assert restored.signal_count > restored.input_count
+    assert np.array_equal(restored.run(inputs, np.zeros(1500, bool))[0], estimates(model, later))
+    assert rmse(model, later) < 0.6
+
+
+def test_a_target_that_nothing_explains_is_refused_unless_the_method_is_named():
+    columns = mill(400) | {"flow": np.random.default_rng(9).normal(size=400)}
+    with pytest.raises(InputError, match="no better than the mean"):
+        fit(columns, Method.AUTO, hidden=4, centres=5)
+    assert "mean" in fit(columns).card["warnings"][0]
+
+
+def test_sixty_lab_samples_beside_dense_inputs_find_the_dead_time():
+    def kiln(seed):
+        columns = mill(12_000, seed)
+        return columns | {"flow": columns["flow"] + 6 * lagged(columns["other"] - 20, 28, 12)}
+
+    sampled = kiln(0)
+    sampled["flow"] = np.repeat(sampled["flow"][::200], 200)
+    model = fit(sampled)
+    assert model.card["data"]["fitted_rows"] == 59 and model.calibration.sparse_target
+    assert rmse(model, kiln(1)) < 0.4
+
+
+def test_a_record_in_many_short_pieces_trains_as_well_as_a_whole_one():
+    columns = mill(3000)
+    columns["dp"][::17] = np.nan
+    assert rmse(fit(columns), mill(seed=1)) < 0.21
+
+
+@pytest.mark.parametrize("spiked_in_training", [False, True])
+def test_the_spike_guard_removes_spikes_and_leaves_clean_data_alone(spiked_in_training):
+    def smooth(seed, spiked):
+        columns = {tag: values[0] + lagged(values - values[0], ticks=15) for tag, values in mill(3000, seed).items()}
+        columns["flow"] += 0.1 * np.random.default_rng(seed).normal(size=3000)
+        columns["feed"][25::50] += 5 * columns["feed"].std() * spiked
+        return columns
+
+    guarded, bare = (fit(smooth(0, spiked_in_training), spike_guard=guard) for guard in (True, False))
+    assert rmse(guarded, smooth(1, True)) < min(0.11, 0.8 * rmse(bare, smooth(1, True)))
+    assert rmse(guarded, smooth(1, False)) <= 1.001 * rmse(bare, smooth(1, False))
+
+
+def test_the_spike_guard_does_not_delay_the_jumps_of_a_record_with_undeclared_gaps():
+    columns = {tag: values[np.arange(30_000) % 500 < 50] for tag, values in mill(30_000).items()}
+    assert np.array_equal(estimates(fit(columns), columns), estimates(fit(columns, spike_guard=False), columns))
+
+
+def test_stops_that_were_not_declared_are_warned_of():
+    running = np.arange(1500) % 500 < 400
+    model = fit({tag: values * running for tag, values in mill().items()})
+    assert any("--running-when" in warning for warning in model.card["warnings"])
+
+
+def test_the_seed_alone_decides_the_id():
+    first, again, other = (identify(fit(mill(400), Method.SA_RBF, centres=8, seed=seed)) for seed in (1, 1, 2))
+    assert first.id == again.id != other.id
+    assert not np.array_equal(first.ensemble.weights.numbers, other.ensemble.weights.numbers)
+
+
+def test_the_command_writes_a_model_and_a_report_and_says_how_good_it_is(history, tmp_path):
+    out, report = tmp_path / "mill.npz", tmp_path / "mill.html"
+    options = ["--inputs", "feed, dp", "--unit", "flow=t/h", "--running-when", "other above 17", "--exclude", "0..99"]
+    result = run(history, "--target", "flow", "--out", out, "--method", "linear", "--report", report, *options)
+    model = load_model(out)
+    assert model.inputs == ("feed", "dp") and model.units == {"flow": "t/h"}
+    assert model.id in result.output and "RMSE" in result.output and "t/h" in result.output
+    assert model.id in report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--out", "mill.csv"], "would be lost"),
+        (["--out", "m.npz", "--report", "mill.csv"], "would be lost"),
+        (["--out", "m.npz", "--report", "./m.npz"], "both name"),
+        (["--out", "."], "is a folder"),
+        (["--out", "nowhere/m.npz"], "no folder"),
+        (["--out", "m.npz", "--unit", "t/h"], "TAG=UNIT"),
+        (["--out", "m.npz", "--inputs", "feed,dpp"], 'Did you mean "dp"'),
+        (["--out", "m.npz", "--method", "elman", "--centres", "9"], "no meaning"),
+    ],
+)
+def test_a_slip_on_the_command_line_costs_nothing(history, monkeypatch, options, message):
+    monkeypatch.chdir(history.parent)
+    before = history.read_bytes()
+    with pytest.raises(InputError, match=message):
+        run("mill.csv", "--target", "flow", *options)
+    assert list(history.parent.iterdir()) == [history] and history.read_bytes() == before
