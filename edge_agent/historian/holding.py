@@ -5,7 +5,7 @@ logged every second and then silent was lost, while one logged only on change is
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +70,23 @@ def is_sparse(samples: Samples, hold_ns: int | None) -> bool:
         return bool(filled.mean() < 0.9)
     lone = (filled[:-1] & samples.empty[1:]).sum() + filled[-1]
     return bool(filled.mean() <= 0.6 and lone > filled.sum() / 2)
+
+
+def without_unchanged_cells(tags: list[Samples]) -> list[Samples]:
+    """In a wide table that lists only changes, an empty cell means "as before" in every column, however full."""
+    wide = [one for one in tags if one.in_full_rows and not one.every_tick]
+    if not any(is_sparse(one, None) and _shows_changes_only(one.rows(~one.empty)) for one in wide):
+        return tags
+    if len(wide) < len(tags) or any(one.empty.all() or _repeats(one.rows(~one.empty)) for one in wide):
+        return tags
+    return [replace(one.rows(~one.empty), in_full_rows=False) for one in wide]
+
+
+def _shows_changes_only(samples: Samples) -> bool:
+    """Coming back to the same few values at uneven times, yet never twice in a row, is the mark of it."""
+    if _repeats(samples) or rhythm_of(samples.time_ns).regularity >= 0.8:
+        return False
+    return len(samples.values) >= max(20, 2 * len(np.unique(samples.values)))
 
 
 class Holding:
@@ -140,8 +157,7 @@ class Holding:
         if self._hold_ns is not None:
             return Held(samples, Logging.ON_CHANGE, self._until(time_ns, self._hold_ns + 1))
         is_regular = rhythm.regularity >= 0.8 and rhythm.intervals >= 2
-        # Coming back to the same few values, yet never twice in a row, is the mark of logging on change.
-        if not is_regular and _repeats(samples) == 0 and len(rows) >= max(20, 2 * len(np.unique(samples.values))):
+        if _shows_changes_only(samples):
             return Held(samples, Logging.ON_CHANGE, self._until(time_ns))
         until_ns = self._until(time_ns, -time_ns % self._period_ns + 1)  # Its own tick, at least.
         if is_regular or (rhythm.intervals and np.median(np.diff(rows)) >= 10):

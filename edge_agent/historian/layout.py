@@ -58,11 +58,15 @@ class _Columns:
         return next((index for index in self.free if self.keys[index] in names), None)
 
     def mostly(self, index: int, test: "re.Pattern[str] | None" = None) -> bool:
-        cells = self.cells[index][:200]
+        cells = self._some(index)
         return 2 * sum(bool(test.search(cell)) if test else is_number(cell) for cell in cells) > len(cells)
 
     def holds_times(self, index: int) -> bool:
-        return 2 * sum(map(is_time, self.cells[index][:200])) > len(self.cells[index][:200])
+        return 2 * sum(map(is_time, cells := self._some(index))) > len(cells)
+
+    def _some(self, index: int) -> list[str]:
+        """Few enough to look at in each of ten thousand columns."""
+        return self.cells[index][:: max(1, len(self.cells[index]) // 20)]
 
     def title(self, index: int) -> str:
         return self.headings[index] or f"column {index + 1}"
@@ -134,9 +138,9 @@ def _is_coarse(columns: _Columns, clock: Clock) -> bool:
 
 def _counts_time(columns: _Columns, index: int) -> bool:
     heading = columns.headings[index]
-    if not columns.mostly(index) or is_marked_as_tag(heading):
-        return False
     name, unit = split_unit(heading)
+    if (index and not is_time_name(name)) or not columns.mostly(index) or is_marked_as_tag(heading):
+        return False
     if (unit := unit or columns.units[index]) and words.is_unit(unit) and unit.lower() not in words.TIME_UNITS_NS:
         return False
     steps = _steps(columns.cells[index])
@@ -216,7 +220,7 @@ def _long(columns: _Columns, clock: Clock | None, notes: Notes) -> Group | None:
     texts = [index for index in others if not columns.mostly(index)]
     named = [index for index in others if columns.keys[index] in words.TAG_NAMES]
     repeats = clock is not None and len(set(times := columns.cells[clock.columns[-1]])) < 0.7 * len(times)
-    if value is None and len(numeric := [index for index in others if index not in texts]) == 1:
+    if value is None and len(numeric := list(set(others) - set(texts))) == 1:
         if len(texts) == 1 and (named or (repeats and len(set(columns.cells[texts[0]])) > 1)):
             value, tag = numeric[0], texts[0]
     elif value is not None:

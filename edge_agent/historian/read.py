@@ -9,7 +9,7 @@ import numpy as np
 from edge_agent.durations import format_duration
 from edge_agent.errors import InputError, did_you_mean
 from edge_agent.historian.formats import open_sheet
-from edge_agent.historian.holding import Holding, is_sparse, own_spacing_ns
+from edge_agent.historian.holding import Holding, is_sparse, own_spacing_ns, without_unchanged_cells
 from edge_agent.historian.logs import FileLogs
 from edge_agent.historian.merge import merge
 from edge_agent.historian.notes import counted, listed, quoted
@@ -31,6 +31,7 @@ def read_history(paths: Sequence[Path], options: ReadOptions) -> Table:
         for record in records
         for sentence in record.notes.sentences()
     ] + merge_notes
+    samples = without_unchanged_cells(samples)
     # In a long log the tags that were not asked for still show when the logger was running.
     times = list({id(one.time_ns): one.time_ns for one in samples}.values())
     if options.tags is None:

@@ -153,6 +153,8 @@ def _note_cells(track: Track, values: NDArray[Any], forms: NDArray[Any], lines: 
         notes.add(
             f"{name} is bad in {counted(len(texts), 'cell')} with no number{such_as}, from line {lines[texts[0]]}."
         )
+    if blank := int((forms == Form.EMPTY).sum()):
+        notes.add(f"{name} has {counted(blank, 'empty cell')}, from line {lines[(forms == Form.EMPTY).argmax()]}.")
     if coded := int((forms == Form.MISSING).sum()):
         notes.add(f"{name} is bad in {counted(coded, 'cell')} with a missing-value code.")
     for extreme in {np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)}:

@@ -1,6 +1,7 @@
 """A tick shows the last sample at or before it, for as long as that can be believed."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -96,6 +97,18 @@ def test_a_wide_table_in_which_each_row_has_one_tag_holds(read):
     table = read(wide("a,b", [(0, 1, None), (1, None, 7), (2, 2, None), (3, None, 8), (7, 3, None), (8, None, 9)]))
     assert cells(table, "a")[-1] == 3
     assert None not in cells(table, "a")
+
+
+@pytest.mark.parametrize("shape", ["wide", "long"])
+def test_a_log_of_changes_gives_back_what_the_plant_did(read, shape):
+    plant = (np.random.default_rng(0).normal(size=(2000, 4)).cumsum(axis=0) * [0.002, 0.2, 1, 100]).round() + 0.0
+    changed = np.diff(plant, axis=0, prepend=np.nan) != 0
+    changed[-1, -1] = True
+    if shape == "wide":
+        text = wide("a,b,c,d", [(s, *np.where(changed[s], plant[s], None)) for s in range(2000) if changed[s].any()])
+    else:
+        text = long([(int(s), "abcd"[tag], plant[s, tag]) for s, tag in zip(*changed.nonzero(), strict=True)])
+    np.testing.assert_array_equal(read(text).values, plant)
 
 
 def test_empty_cells_in_a_dense_column_are_bad_even_if_most_are(read):
