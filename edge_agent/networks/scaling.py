@@ -40,12 +40,20 @@ class Scaling:
 
 @kernel
 def scale(packed: Floats, inputs: Floats, state: Floats, signals: Floats, fresh: bool) -> None:
-    """A value that jumps past its limit is held for one tick, never two running, so a real step is one tick late."""
-    for j in range(len(state) // 2):
+    """A value that jumps past its limit is held for one tick, never two running, so a real step is one tick late.
+
+    When many inputs move at once it is the plant that moved, and nothing is held: holding only some of them would
+    make up a combination that cannot occur.
+    """
+    count, moved = len(state) // 2, 0
+    for j in range(count):
         value = (inputs[j] - packed[5 * j]) * packed[5 * j + 1]
         value = value if value > packed[5 * j + 2] else packed[5 * j + 2]
-        value = value if value < packed[5 * j + 3] else packed[5 * j + 3]
-        read, passed = state[2 * j], state[2 * j + 1]
-        spike = not fresh and read == passed and abs(value - passed) > packed[5 * j + 4]
+        signals[j] = value = value if value < packed[5 * j + 3] else packed[5 * j + 3]
+        moved += 3 * abs(value - state[2 * j + 1]) > packed[5 * j + 4]
+    guarding = not fresh and (moved < 2 or 3 * moved <= count)
+    for j in range(count):
+        value, read, passed = signals[j], state[2 * j], state[2 * j + 1]
+        spike = guarding and read == passed and abs(value - passed) > packed[5 * j + 4]
         state[2 * j] = value
         state[2 * j + 1] = signals[j] = passed if spike else value
