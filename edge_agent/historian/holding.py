@@ -175,7 +175,9 @@ class Holding:
                 usual_ns[long] = np.sort(steps[nearby], axis=1)[:, 7]
             lasts_ns[:-1] = np.where(steps <= _BRIDGED_INTERVALS * usual_ns, steps, interval_ns)
         until_ns = np.minimum(time_ns + lasts_ns, np.append(time_ns[1:], np.iinfo(np.int64).max))
-        return np.minimum(until_ns, self._until(time_ns)) if interval_ns > 2 * self._spacing_ns else until_ns
+        if interval_ns > 2 * self._spacing_ns:
+            until_ns = np.minimum(until_ns, self._until(time_ns))
+        return np.asarray(until_ns)
 
     def _until(
         self, time_ns: NDArray[np.int64], longest_ns: int | NDArray[np.int64] | None = None
