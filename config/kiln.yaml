@@ -42,4 +42,5 @@ sensors:
 # Nothing listens unless it is named here.
 publish:
   mqtt: {to: broker, prefix: softsensors}
+  dashboard: {listen: "127.0.0.1:8081"}
   # opcua_server: {listen: "opc.tcp://127.0.0.1:4842", security: none}

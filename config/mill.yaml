@@ -41,4 +41,5 @@ sensors:
 # Nothing listens unless it is named here.
 publish:
   opcua_server: {listen: "opc.tcp://127.0.0.1:4841", security: none}
+  dashboard: {listen: "127.0.0.1:8080"}
   # mqtt: {to: broker, prefix: softsensors}

@@ -62,7 +62,13 @@ class Agent:
         self._notifier = notifier
         self._tasks = tasks
         self._changes = ChangeLog()
-        self._services = Services(self.desk, CurrentArchive(self.outputs), self.vitals, self.sources.opcua)
+        self._services = Services(
+            self.desk,
+            CurrentArchive(self.outputs),
+            self.vitals,
+            self.sources.opcua,
+            lambda sensor: self.engine.point(sensor).settings.model,
+        )
         self._extra = {
             f"extra {index}": Blueprint(partial(lambda same: same, output), None, f"extra {index}")
             for index, output in enumerate(extra_outputs)

@@ -9,6 +9,8 @@ from edge_agent.agent.recipe import recipe_of
 from edge_agent.config.mqtt import MqttConnection, MqttPublish, SparkplugPublish
 from edge_agent.config.opcua_server import OpcUaServer
 from edge_agent.config.schema import Config
+from edge_agent.config.web import Dashboard
+from edge_agent.core.model import Model
 from edge_agent.core.settings import SensorSettings
 from edge_agent.ports import AlarmDesk, Archive, InputInfo, Output, SensorInfo, Vitals
 
@@ -26,6 +28,7 @@ class Services:
     archive: Archive  # Empty while the recorder is off.
     vitals: Callable[[], Vitals]
     opcua_sources: "Mapping[str, OpcUaSource]"
+    model_of: Callable[[str], Model]  # By the sensor's name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,8 @@ def blueprints(config: Config, services: Services) -> dict[str, Blueprint]:
         found["opcua_server"] = Blueprint(partial(_opcua_server, server, config, services), recipe, server.port)
     if config.recorder.enabled:
         found[RECORDER] = Blueprint(partial(_recorder, config), config.recorder, RECORDER, stores=True)
+    if dashboard := publish.dashboard:
+        found["dashboard"] = Blueprint(partial(_dashboard, dashboard, services), dashboard, dashboard.port)
     return found
 
 
@@ -86,6 +91,13 @@ def _recorder(config: Config) -> Output:
     from edge_agent.storage.recorder.output import Recorder
 
     return Recorder(config.state_dir, config.recorder.max_bytes)
+
+
+def _dashboard(dashboard: Dashboard, services: Services) -> Output:
+    from edge_agent.reports.card import sheet
+    from edge_agent.web.output import DashboardOutput
+
+    return DashboardOutput(dashboard, services.vitals, services.archive, lambda name: sheet(services.model_of(name)))
 
 
 def sensor_info(sensor: SensorSettings) -> SensorInfo:

@@ -23,6 +23,9 @@ def command(
     listen: Annotated[
         str, typer.Option(metavar="URL", help="Where the agent serves its estimates.")
     ] = "opc.tcp://127.0.0.1:4841",
+    dashboard: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where the agent serves its dashboard.")
+    ] = "127.0.0.1:8080",
     force: Annotated[bool, typer.Option("--force", help="Replace the config if there is one.")] = False,
     *,
     login: Login,
@@ -34,11 +37,13 @@ def command(
     from edge_agent.commissioning.draft import draft_config, match_tags
     from edge_agent.config.opcua_server import OpcUaServer
     from edge_agent.config.schema import as_name
+    from edge_agent.config.web import Dashboard
     from edge_agent.historian.write import refuse_overwriting, replacing
     from edge_agent.storage.model_file import load_model
 
     access = Access.by_address(url, login.settings, login.state_dir or out.parent / "state", as_name(out.stem))
     own_server = section_from_options(OpcUaServer, {"listen": listen})
+    pages = section_from_options(Dashboard, {"listen": dashboard}, named="dashboard")
     refuse_overwriting(out, [*models, *login.files])
     if out.exists() and not force:
         raise InputError(f"{out} exists. Add --force to replace it, or choose another name.")
@@ -54,7 +59,7 @@ def command(
     access.certificates.identity([own_server.host])
 
     matches = asyncio.run(match_tags(access, list(loaded.values()), under, given))
-    draft = draft_config(out, loaded, access, matches, listen)
+    draft = draft_config(out, loaded, access, matches, listen, pages.listen)
     with replacing(out) as file:
         file.write(draft.text)
     total = len(matches.found) + len(matches.missed)

@@ -23,14 +23,14 @@ _TIMEOUT_S = 10.0
 _Section = TypeVar("_Section", bound=Section)
 
 
-def section_from_options(kind: type[_Section], options: Mapping[str, object]) -> _Section:
-    """A block of the config whose keys were given on the command line."""
+def section_from_options(kind: type[_Section], options: Mapping[str, object], named: str = "") -> _Section:
+    """A block of the config whose keys were given on the command line, by their own names or as `named`."""
     try:
         return kind.model_validate(options)
     except ValidationError as error:
         first = error.errors()[0]
         cause = first["msg"].removeprefix("Value error, ")
-        option = f"--{first['loc'][0]}: " if first["loc"] and first["loc"][0] != "url" else ""
+        option = f"--{named or first['loc'][0]}: " if first["loc"] and first["loc"][0] != "url" else ""
         raise InputError(f"{option}{cause[0].upper()}{cause[1:]}") from None
 
 

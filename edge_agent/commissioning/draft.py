@@ -57,7 +57,9 @@ async def match_tags(access: Access, models: Sequence[Model], under: str | None,
     return Matches(dict(zip(found, zip(found.values(), present, strict=True), strict=True)), missed)
 
 
-def draft_config(out: Path, models: Mapping[Path, Model], access: Access, matches: Matches, listen: str) -> Draft:
+def draft_config(
+    out: Path, models: Mapping[Path, Model], access: Access, matches: Matches, listen: str, dashboard: str
+) -> Draft:
     trained = {name: TrainedRange.of(one, name) for one in models.values() for name in (*one.inputs, one.target)}
     tags, report = [], []
     width = max(map(len, [*matches.found, *matches.missed]))
@@ -89,6 +91,7 @@ def draft_config(out: Path, models: Mapping[Path, Model], access: Access, matche
         "",
         "publish:",
         f"  opcua_server: {{listen: {quoted(listen)}}}  # For other machines, listen on this PC's own address.",
+        f"  dashboard: {{listen: {quoted(dashboard)}}}  # Read-only, with no login.",
         "  # mqtt: {to: broker, prefix: softsensors}",
     ]
     complete = all(name in matches.found for model in models.values() for name in model.inputs)

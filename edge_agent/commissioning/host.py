@@ -11,6 +11,7 @@ from edge_agent.commissioning.findings import Finding, Verdict
 from edge_agent.config.opcua import OpcUaConnection
 from edge_agent.config.opcua_server import OpcUaServer
 from edge_agent.config.schema import Config, Publish
+from edge_agent.config.web import Dashboard
 from edge_agent.errors import InputError
 from edge_agent.opcua.certificates import Certificates
 
@@ -25,6 +26,8 @@ def check_host(config: Config) -> Iterator[Finding]:
         yield from _certificate(Certificates(config.state_dir, config.name), server)
     if server:
         yield from _server(server)
+    if dashboard := config.publish.dashboard:
+        yield _port("dashboard", dashboard, "read-only, with no login")
     if config.publish == Publish():
         yield Finding(Verdict.WARN, "publish", "the estimates go nowhere. Add opcua_server, mqtt or write_back.")
 
@@ -63,15 +66,17 @@ def _server(server: OpcUaServer) -> Iterator[Finding]:
             login.password.read()
         except InputError as error:
             yield Finding(Verdict.FAIL, "opcua_server", str(error))
+    yield _port("opcua_server", server, f"security {server.security}")
+
+
+def _port(subject: str, section: OpcUaServer | Dashboard, remark: str) -> Finding:
     try:
-        family = socket.AF_INET6 if ":" in server.host else socket.AF_INET
-        socket.create_server((server.host, server.port), family=family).close()
+        family = socket.AF_INET6 if ":" in section.host else socket.AF_INET
+        socket.create_server((section.host, section.port), family=family).close()
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             fix = "Unless that is this agent, already running, choose another port."
-            yield Finding(Verdict.WARN, "opcua_server", f"the port of {server.listen} is in use. {fix}")
-        else:
-            fix = "Give an address of this PC, and a port above 1023."
-            yield Finding(Verdict.FAIL, "opcua_server", f"cannot listen on {server.listen}. {fix}")
-    else:
-        yield Finding(Verdict.OK, "opcua_server", f"{server.listen} is free; security {server.security}.")
+            return Finding(Verdict.WARN, subject, f"the port of {section.listen} is in use. {fix}")
+        fix = "Give an address of this PC, and a port above 1023."
+        return Finding(Verdict.FAIL, subject, f"cannot listen on {section.listen}. {fix}")
+    return Finding(Verdict.OK, subject, f"{section.listen} is free; {remark}.")

@@ -13,6 +13,7 @@ from edge_agent.config.opcua import OpcUaConnection, OpcUaTag, WriteBack
 from edge_agent.config.opcua_server import OpcUaServer
 from edge_agent.config.recorder import Recording
 from edge_agent.config.sensor import Sensor
+from edge_agent.config.web import Dashboard
 from edge_agent.core.result import PROCESS, UNKNOWN
 from edge_agent.durations import SECOND_NS, format_duration
 
@@ -89,6 +90,7 @@ class Publish(Section):
     opcua_server: OpcUaServer | None = None
     mqtt: MqttPublish | None = None
     sparkplug: SparkplugPublish | None = None
+    dashboard: Dashboard | None = None
     write_back: dict[str, WriteBack] = Field(default_factory=dict)
     """By sensor: the nodes on the plant's own server that it is written to."""
 

@@ -77,5 +77,6 @@ def _config(ports: Ports) -> dict[str, Any]:
         "publish": {
             "opcua_server": {"listen": f"opc.tcp://{HOST}:{ports.agent}", "security": "none"},
             "mqtt": {"to": "broker", "prefix": PREFIX},
+            "dashboard": {"listen": f"{HOST}:{ports.dashboard}"},
         },
     }

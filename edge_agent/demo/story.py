@@ -61,7 +61,8 @@ def _invitation(ports: Ports, config: Path) -> str:
     return "\n".join(
         [
             f"Mill time runs {Mill.period_s / _TICK_S:.0f}× and kiln time {Kiln.period_s / _TICK_S:.0f}× as fast"
-            " as ours. Connect your own clients:",
+            " as ours. Open the dashboard, or connect your own clients:",
+            f"  Dashboard      http://{HOST}:{ports.dashboard}/",
             f"  Agent, OPC UA  opc.tcp://{HOST}:{ports.agent}  (no security; {MILL_SENSOR}.Value)",
             f"  Agent, MQTT    mosquitto_sub -h {HOST} -p {ports.broker} -t '{PREFIX}/#' -v",
             f"  Mill, OPC UA   opc.tcp://{HOST}:{ports.mill}",

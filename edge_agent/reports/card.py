@@ -1,4 +1,4 @@
-"""A model's card as tables of text, for the terminal and for the training report. It needs no extra."""
+"""A model's card as tables of text, for the terminal, the training report and the dashboard. It needs no extra."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -113,17 +113,35 @@ def _ticks(model: Model, ticks: int) -> str:
     return format_duration(ticks * model.period_ns) if ticks else "0"
 
 
-def show_card(model: Model, console: Console) -> None:
-    console.print(_grid(Listing(("", ""), facts(model), 2)))
+def _validation_title(model: Model) -> str:
     unit = model.units.get(model.target)
     title = f"Validation on {model.card['validation']['rows']:,} rows, each estimated from earlier rows alone"
-    console.print(_text(f"\n{title}{f' ({unit})' if unit else ''}"), soft_wrap=True)
+    return f"{title} ({unit})" if unit else title
+
+
+def _remarks(model: Model) -> list[str]:
+    return dropped(model) + [f"Warning: {warning}" for warning in model.card["warnings"]]
+
+
+def sheet(model: Model) -> dict[str, Any]:
+    """The whole card as plain JSON, for the dashboard."""
+    listings = {_validation_title(model): scores(model), "Members": members(model), "Inputs": inputs(model)}
+    return {
+        "facts": facts(model),
+        "listings": [{"title": title, **listing._asdict()} for title, listing in listings.items() if listing.rows],
+        "remarks": _remarks(model),
+    }
+
+
+def show_card(model: Model, console: Console) -> None:
+    console.print(_grid(Listing(("", ""), facts(model), 2)))
+    console.print(_text(f"\n{_validation_title(model)}"), soft_wrap=True)
     console.print(_grid(scores(model)))
     for listing in (members(model), inputs(model)):
         if listing.rows:
             console.print()
             console.print(_grid(listing))
-    if remarks := dropped(model) + [f"Warning: {warning}" for warning in model.card["warnings"]]:
+    if remarks := _remarks(model):
         console.print()
         for remark in remarks:
             console.print(_text(remark), soft_wrap=True)

@@ -30,7 +30,7 @@ async def test_export_train_init_trust_check_run(tmp_path):
         await server.play(names, mill.values[1800:].tolist(), period_ms=1000)
         listen = f"opc.tcp://127.0.0.1:{free_port()}"
         login = "--username agent --password-file dcs.password"
-        init = f"init air.npz {server.url} --out unit3.yaml {login} --listen {listen}"
+        init = f"init air.npz {server.url} --out unit3.yaml {login} --listen {listen} --dashboard {free_port()}"
 
         await run("simulate mill --out export.csv --duration 1h")
         await run("train export.csv --target air_flow --method linear --out air.npz")

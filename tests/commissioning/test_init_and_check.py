@@ -15,6 +15,7 @@ CONFIG = Path("unit3.yaml")
 def init(cli, plant, mill_model):
     listen = f"opc.tcp://127.0.0.1:{free_port()}"
     usual = ("init", mill_model, plant.url, "--out", CONFIG, "--security", "none", "--listen", listen)
+    usual += ("--dashboard", str(free_port()))
     return lambda *more: cli(*usual, *more)
 
 

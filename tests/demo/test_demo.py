@@ -9,6 +9,7 @@ import socket
 import sys
 from dataclasses import astuple
 
+import aiohttp
 import pytest
 from asyncua import Client, ua
 from rich.console import Console
@@ -41,6 +42,12 @@ async def test_the_demo_raises_the_alarm_where_its_printed_clients_can_see_it(tm
         async with Client(re.search(r"Agent, OPC UA +(\S+)", printed)[1], timeout=30) as client:
             index = await client.get_namespace_index("urn:edge-agent:sensors")
             assert await client.get_node(ua.NodeId(f"{MILL_SENSOR}.DriftAlarm", index)).read_value() is True
+        dashboard = re.search(r"Dashboard +(\S+)", printed)[1]
+        async with aiohttp.request("GET", f"{dashboard}api/overview") as response:
+            first = (await response.json())["sensors"][0]
+        assert (first["name"], first["condition"]["label"]) == (MILL_SENSOR, "Drift")
+        async with aiohttp.request("GET", f"{dashboard}api/card?sensor={MILL_SENSOR}") as response:
+            assert dict((await response.json())["facts"])["Model"] == first["result"]["model"]
     finally:
         if demo.returncode is None:
             demo.send_signal(signal.SIGINT)

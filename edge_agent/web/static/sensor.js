@@ -1,0 +1,127 @@
+// One sensor: its alarms, its values, its trends, its inputs and its model.
+
+import { ask, follower } from "./ask.js";
+import { fill, h } from "./dom.js";
+import { NONE, duration, instant, lately, number, sentence, signed } from "./format.js";
+import { NOT_LIVE, alarmLog, badge, gauge, mark, panel, residualGauge, table } from "./parts.js";
+import { trendPanel } from "./trend.js";
+
+const STATES = { active: "Not acknowledged", acknowledged: "Acknowledged", returned: "Not acknowledged" };
+const DRIFT = { ok: "No drift", alarm: "Drift alarm", suspended: "Not judged now" };
+
+export function sensorPage(name) {
+  const title = h("div.title");
+  const alarms = h("div.alarms");
+  const values = h("div.tiles");
+  const inputs = h("div.scroll.inputs");
+  const card = h("div.card");
+  const trend = trendPanel(name);
+  const log = alarmLog(name, trend.setAlarms);
+  const followCard = follower(
+    async () => fill(card, cardParts(await ask("card", { sensor: name }))),
+    () => fill(card, h("p.empty", "The model's card could not be loaded.")),
+  );
+
+  function show(sensor, live, answering) {
+    const result = live ? sensor.result : null;
+    const condition = live ? sensor.condition : NOT_LIVE;
+    const facts = [result && `NE 107: ${sentence(result.health)}`, `Every ${duration(sensor.period_ms)}`, `Model ${sensor.model}`];
+    fill(title, h("h1", name), badge(condition), h("span.reason", result?.reason), h("span.note", facts.filter(Boolean).join("  ·  ")));
+    fill(alarms, sensor.alarms.map((alarm) => alarmLine(alarm, answering, sensor.agent.now)));
+    fill(values, tiles(sensor, result));
+    fill(inputs, table(["Tag", ">Value", "", "Training range", "State"], sensor.inputs.map((one) => inputRow(one, live))));
+    trend.show(sensor, live, answering);
+    if (answering) {
+      log.follow(sensor.agent.revision);
+      followCard(sensor.model);
+    }
+  }
+
+  return {
+    name,
+    nodes: [
+      title,
+      alarms,
+      values,
+      h("div.columns", trend.node, panel(h("h2", "Inputs"), inputs)),
+      log.node,
+      panel(h("h2", "Model card"), card),
+    ],
+    ask: (patienceMs) => ask("sensor", { sensor: name }, patienceMs),
+    alarmed: (sensor) => sensor.condition.group === "alarm",
+    close: trend.close,
+    show,
+  };
+}
+
+function alarmLine(alarm, current, now) {
+  const state = alarm.shelved_until ? `Until ${instant(alarm.shelved_until)}` : STATES[alarm.state];
+  const when = [!current && "Last known", alarm.raised && `Raised ${lately(alarm.raised, now)}`, state];
+  return h(
+    `p.is-${alarm.condition.mark}`,
+    mark(alarm.condition.mark),
+    h("b", alarm.condition.label),
+    h("span.message", alarm.condition.detail),
+    h("span.note", when.filter(Boolean).join("  ·  ")),
+  );
+}
+
+function tiles(sensor, result) {
+  const { span, unit } = sensor;
+  const amount = (value, write = number) => [write(value, span), value != null && h("small", unit)];
+  const doubt = (quality) => quality && quality !== "good" && mark(quality === "bad" ? "bad" : "doubt");
+  const tile = (id, label, figure, foot) =>
+    h("div.tile", { id }, h("span.label", label), h("span.figure", figure), h("span.foot", foot));
+  const interval = result?.low != null && ` · 95%: ${number(result.low, span)} to ${number(result.high, span)}`;
+  const source = result?.best_source && ` · from the ${result.best_source === "hard" ? "hard sensor" : "estimate"}`;
+  return [
+    tile("estimate", "Estimate", [doubt(result?.quality), amount(result?.value)], result && [sentence(result.quality), interval]),
+    tile("hard", "Hard sensor", amount(result?.hard), sensor.hard_sensor ?? "None is configured"),
+    tile(
+      "residual",
+      "Residual",
+      [amount(result?.residual, signed), residualGauge(result)],
+      result && [DRIFT[result.drift], result.limit != null && ` · limit ±${number(result.limit, span)}`],
+    ),
+    tile("best", "Best value", [doubt(result?.best_quality), amount(result?.best)], result && [sentence(result.best_quality), source]),
+    tile("suspect", "Suspect", h("span.word", result ? (result.suspect ?? "None") : NONE), result && suspicion(sensor, result)),
+  ];
+}
+
+function suspicion(sensor, result) {
+  const input = sensor.inputs.find((one) => one.tag === result.suspect);
+  const [span, unit] = input ? [input.high - input.low, input.unit] : [sensor.span, sensor.unit];
+  const error = result.suspect_error;
+  const size = error != null && `${number(Math.abs(error), span)} ${unit ?? ""} ${error > 0 ? "high" : "low"}`;
+  return [size, result.suspect_since && `since ${lately(result.suspect_since, sensor.agent.now)}`].filter(Boolean).join(" ");
+}
+
+function inputRow(input, live) {
+  const span = input.high - input.low;
+  const value = live ? input.value : null;
+  const condition = live ? input.condition : null;
+  return h(
+    `tr.is-${condition?.mark ?? "none"}`,
+    h("td.tag", input.tag, condition?.detail && h("small", condition.detail)),
+    h("td.number.value", number(value, span)),
+    h("td.quiet.unit", input.unit),
+    h("td", { title: `${number(input.low, span)} to ${number(input.high, span)}` }, gauge(value, input.low, input.high)),
+    h("td", condition ? badge(condition) : NONE),
+  );
+}
+
+function cardParts({ facts, listings, remarks }) {
+  const listing = ({ title, headings, rows, text_columns }) =>
+    h(
+      "div.scroll",
+      h("h3", title),
+      table(
+        headings.map((heading, place) => (place < text_columns ? heading : `>${heading}`)),
+        rows.map((row) => h("tr", row.map((cell, place) => h(place < text_columns ? "td" : "td.number", cell)))),
+      ),
+    );
+  return [
+    h("div", h("dl", facts.map(([name, text]) => [h("dt", name), h("dd", text)])), remarks.map((text) => h("p", text))),
+    h("div", listings.map(listing)),
+  ];
+}
