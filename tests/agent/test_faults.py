@@ -98,7 +98,8 @@ async def test_kill_during_a_broker_outage_loses_no_acknowledgement_and_no_store
 
         await eventually(lambda: all(later[0] == earlier[0] + 1 for earlier, later in pairwise(times_by_seq())))
         assert stored_by in dict(times_by_seq()).values()
-        assert [one["event"] for one in mill.heard("mill/alarm") if one["cause"] == "drift"].count("raised") == 1
+        # QoS 1 may deliver a message twice.
+        assert len({one["raised"] for one in mill.heard("mill/alarm") if one["cause"] == "drift"}) == 1
 
 
 async def test_a_full_disk_is_survived_loudly_and_recovered_from(mill):

@@ -156,8 +156,15 @@ async def test_the_agent_is_reached_by_a_long_path_and_whatever_became_of_its_co
     assert (stopped.exit_code, stopped.output.startswith("No agent is running")) == (1, True)
 
 
+@pytest.fixture
+def public_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
-async def test_a_stranger_is_kept_out_and_a_member_of_the_group_is_named_in_the_audit_log(mill, running):
+async def test_a_stranger_is_kept_out_and_a_member_of_the_group_is_named_in_the_audit_log(mill, running, public_folder):
     program = """
 import os, sys
 from pathlib import Path
@@ -170,14 +177,12 @@ ask(Path(sys.argv[1]), "shelve", cause="drift", duration_ns=10**9)
         command = [sys.executable, "-c", program, config, str(group)]
         return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"SUDO_USER": "anna"})
 
-    with tempfile.TemporaryDirectory() as public:
-        Path(public).chmod(0o755)
-        mill.config["state_dir"] = public
-        mill.config["sensors"]["mill"]["model"] = str(mill.folder / "flow.npz")
-        async with running(config := write_config(Path(public, "unit.yaml"), mill.config)):
-            assert "you may not command this agent" in (await asyncio.to_thread(as_user_of, 54321)).stderr
-            assert (await asyncio.to_thread(as_user_of, os.getegid())).returncode == 0
-        assert json.loads(Path(public, "audit.jsonl").read_text())["user"] == "uid 54321"
+    mill.config["state_dir"] = "."
+    mill.config["sensors"]["mill"]["model"] = str(mill.folder / "flow.npz")
+    async with running(config := write_config(public_folder / "unit.yaml", mill.config)):
+        assert "you may not command this agent" in (await asyncio.to_thread(as_user_of, 54321)).stderr
+        assert (await asyncio.to_thread(as_user_of, os.getegid())).returncode == 0
+    assert json.loads((public_folder / "audit.jsonl").read_text())["user"] == "uid 54321"
 
 
 async def test_status_stays_short_in_a_flood_and_begins_with_the_cause(mill, broker, running):
