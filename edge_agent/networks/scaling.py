@@ -27,7 +27,7 @@ class Scaling:
         require("input deviations", self.deviations, count, low=1 / LARGEST_READING, high=LARGEST_READING)
         require("lower clips", self.lows, count, low=-1e6, high=1e6)
         require("upper clips", self.highs, count, low=-1e6, high=1e6)
-        require("spike limits", self.spike_limits, count, low=0)
+        require("spike limits", self.spike_limits, count, low=1e-6)
 
     @property
     def state_size(self) -> int:
@@ -45,13 +45,19 @@ def scale(packed: Floats, inputs: Floats, state: Floats, signals: Floats, fresh:
     When many inputs move at once it is the plant that moved, and nothing is held: holding only some of them would
     make up a combination that cannot occur.
     """
-    count, moved = len(state) // 2, 0
+    count, largest = len(state) // 2, 0.0
     for j in range(count):
         value = (inputs[j] - packed[5 * j]) * packed[5 * j + 1]
         value = value if value > packed[5 * j + 2] else packed[5 * j + 2]
         signals[j] = value = value if value < packed[5 * j + 3] else packed[5 * j + 3]
-        moved += 3 * abs(value - state[2 * j + 1]) > packed[5 * j + 4]
-    guarding = not fresh and (moved < 2 or 3 * moved <= count)
+        largest = max(largest, abs(value - state[2 * j + 1]) / packed[5 * j + 4])
+    guarding = not fresh and largest > 1
+    if guarding:
+        # As a share of each input's limit. Beside a great jump, an everyday move is no sign of anything.
+        notable, moved = min(max(largest / 6, 1 / 3), 1.0), 0
+        for j in range(count):
+            moved += abs(signals[j] - state[2 * j + 1]) > notable * packed[5 * j + 4]
+        guarding = moved < 2 or 3 * moved <= count
     for j in range(count):
         value, read, passed = signals[j], state[2 * j], state[2 * j + 1]
         spike = guarding and read == passed and abs(value - passed) > packed[5 * j + 4]

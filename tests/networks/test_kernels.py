@@ -152,6 +152,6 @@ def test_a_tap_on_a_signal_that_does_not_exist_is_refused():
 def test_nothing_is_held_when_the_whole_plant_moves():
     summing = Member((Term(Taps.current(np.arange(3)), Linear(np.ones(3))),))
     ensemble = Ensemble(plain_scaling(3, spike_limit=2.0), (summing,), 0.0, 1.0)
-    rows = np.array([[0, 0, 0], [9, 0, 0], [0, 0, 0], [9, 1, 0.0]])
+    rows = np.array([[0, 0, 0], [9, 0, 0], [0, 0, 0], [5, 1, 0.0]])
 
-    assert ensemble.run(rows, no_starts(rows))[0].tolist() == [0, 0, 0, 10]
+    assert ensemble.run(rows, no_starts(rows))[0].tolist() == [0, 0, 0, 6]
