@@ -1,0 +1,63 @@
+"""python -m benchmarks.speed [ROW …]: a Markdown table on standard output, a line as each figure is measured."""
+
+import argparse
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+# Before NumPy and Polars load. The processes that are started inherit it.
+os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1"))
+
+from benchmarks.speed import networks, node_red, one_sensor, replay, scale
+from benchmarks.speed.figures import Mismatch
+from edge_agent.errors import did_you_mean
+
+ROWS = {
+    "forward": networks.forward,
+    "batch": networks.batch,
+    "step": networks.step,
+    "replay": replay.replay,
+    "plant": scale.plant,
+    "node-red": node_red.node_red,
+    "latency": one_sensor.latency,
+    "start": one_sensor.start,
+    "growth": scale.growth,
+    "shared": scale.shared,
+    "overload": scale.overload,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed")
+    parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"{', '.join(ROWS)}; all if none is named")
+    rows = parser.parse_args().rows
+    for name in set(rows) - set(ROWS):
+        parser.error(f'There is no row "{name}". {did_you_mean(name, ROWS)}')
+
+    print(f"{_machine()}\n\n| Work | edge-agent | Beside | Measured | Target | |\n|---|---|---|---|---|---|")
+    loads = [os.getloadavg()[0]]
+    try:
+        for name in rows:
+            for figure in ROWS[name]():
+                print(f"| {' | '.join(figure[:-1])} | {'met' if figure.met else '**missed**'} |", flush=True)
+            loads.append(os.getloadavg()[0])
+    except Mismatch as error:
+        parser.exit(1, f"No figure for `{name}`, since {error}.\n")
+    print(f"\nLoad average, the benchmark included: {min(loads):.1f} to {max(loads):.1f}")
+
+
+def _machine() -> str:
+    cpu = Path("/proc/cpuinfo").read_text()
+    named = re.search(r"model name\s*: (.*)", cpu)
+    vectors = next((f" ({name})" for flag, name in (("avx512f", "AVX-512"), ("avx2", "AVX2")) if flag in cpu), "")
+    libraries = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "numba", "asyncua", "paho-mqtt", "onnxruntime")
+    )
+    processor = named[1] if named else platform.machine()
+    return f"{processor}{vectors}, {os.cpu_count()} cores; Python {platform.python_version()}, {libraries}"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""`edge-agent replay` from file to file, beside a NumPy loop of the same networks."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from benchmarks.speed.figures import Figure, require_same
+from benchmarks.speed.models import default_model, mill
+from edge_agent.durations import SECOND_NS
+from edge_agent.kernels import Floats
+from edge_agent.networks.elman import Elman
+from edge_agent.networks.ensemble import Ensemble, Term
+from edge_agent.networks.linear import Linear
+from edge_agent.networks.rbf import Rbf
+from edge_agent.storage.model_file import load_model
+
+ROWS = 1_000_000
+LOOP_ROWS = 100_000  # The loop costs the same for each row, so a tenth of them gives its time.
+REPEATS = 3
+_SETTLED = slice(10_000, 20_000)  # The loop starts from a blank memory.
+
+
+def replay() -> Iterator[Figure]:
+    model_path = default_model()
+    model = load_model(model_path)
+    with TemporaryDirectory() as folder:
+        history, out = Path(folder, "history.csv"), Path(folder, "results.csv")
+        inputs = write_history(history).select(model.inputs).head(LOOP_ROWS).to_numpy(order="c")
+        command = [sys.executable, "-m", "edge_agent", "replay", history, "--model", model_path, "--out", out]
+        ours_s, theirs_s = [], []
+        for _ in range(REPEATS):
+            out.unlink(missing_ok=True)
+            began = os.times()
+            subprocess.run(command, check=True, capture_output=True)
+            ours_s.append(sum(os.times()[2:4]) - sum(began[2:4]))
+            began_s = time.process_time()
+            expected = numpy_loop(model.ensemble, inputs)
+            theirs_s.append((time.process_time() - began_s) * ROWS / LOOP_ROWS)
+        estimates = pl.read_csv(out, columns=["value"])["value"].to_numpy()
+    require_same("the rows of the replay", len(estimates), ROWS, 0)
+    require_same("the replay", estimates[_SETTLED], expected[_SETTLED], 1e-6)
+    ours, theirs = median(ours_s), median(theirs_s)
+    yield Figure(
+        f"`replay` of a million rows, default model ({len(model.ensemble.terms)} networks), file to file",
+        f"{ours:.1f} s",
+        f"NumPy loop, networks alone: {theirs:.1f} s",
+        f"{theirs / ours:.1f}× faster",
+        "≥ 10× faster",
+        theirs >= 10 * ours,
+    )
+
+
+def write_history(path: Path) -> pl.DataFrame:
+    """The mill's record, forward and backward in turn so that it has no seam."""
+    values = np.resize(np.vstack([mill().values, mill().values[::-1]]), (ROWS, len(mill().tags)))
+    times = pl.Series("time", (1_767_225_600 + np.arange(ROWS)) * SECOND_NS).cast(pl.Datetime("ns"))
+    table = pl.DataFrame(values, mill().tags).insert_column(0, times)
+    table.write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    return table
+
+
+def numpy_loop(ensemble: Ensemble, inputs: Floats) -> Floats:
+    """Only the features and the networks go row by row. Scaling is done beforehand and averaging afterwards."""
+    assert ensemble.embedding is None
+    scaling = ensemble.scaling
+    signals = ((inputs - scaling.means) / scaling.deviations).clip(scaling.lows, scaling.highs)
+    depth = max(int(term.taps.delays.max()) for term in ensemble.terms)
+    flat = np.vstack([signals[:1].repeat(depth, axis=0), signals]).ravel()
+    width = ensemble.input_count
+    steps = [_stepper(term, depth, width) for term in ensemble.terms]
+    outputs = np.empty((len(inputs), len(steps)))
+    for t in range(len(inputs)):
+        window = flat[t * width :]
+        outputs[t] = [step(window) for step in steps]
+    opinions, columns = [], iter(outputs.T)
+    for member in ensemble.members:
+        z = member.bias + sum(next(columns) for _ in member.terms)
+        opinions.append(member.offset + z + member.bend * (np.sqrt(1 + z * z) - 1))
+    mean = np.average(opinions, axis=0, weights=[member.share for member in ensemble.members])
+    return ensemble.target_mean + ensemble.target_deviation * mean
+
+
+def _stepper(term: Term, depth: int, width: int) -> Callable[[Floats], float]:
+    places, kept = (depth - term.taps.delays) * width + term.taps.signals, term.taps.retention
+    features, filtered, network = np.zeros(len(places)), kept.any(), _network(term.network)
+
+    def step(window: Floats) -> float:
+        nonlocal features
+        taken = window[places]
+        features = taken + kept * (features - taken) if filtered else taken
+        return network(features)
+
+    return step
+
+
+def _network(network: Linear | Rbf | Elman) -> Callable[[Floats], float]:
+    if isinstance(network, Linear):
+        return network.weights.dot
+    if isinstance(network, Rbf):
+        falloff, ones = -0.5 / network.spreads**2, np.ones(network.features)
+        return lambda x: network.weights.dot(
+            np.exp(np.square(network.scales * x - network.centres).dot(ones) * falloff)
+        )
+    hidden = context = np.zeros(network.biases.size)
+
+    def elman(x: Floats) -> float:
+        nonlocal hidden, context
+        context = hidden + network.retention * (context - hidden)
+        hidden = np.tanh(x.dot(network.from_inputs) + context.dot(network.from_context) + network.biases)
+        return network.hidden_weights.dot(hidden) + network.context_weights.dot(context)
+
+    def perceptron(x: Floats) -> float:
+        return network.hidden_weights.dot(np.tanh(x.dot(network.from_inputs) + network.biases))
+
+    return elman if network.from_context.any() or network.context_weights.any() else perceptron
