@@ -8,7 +8,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
-SLICE = 100  # Sensors or results: about a millisecond of work.
+SLICE = 100  # Sensors: about a millisecond of work.
 MOST_WAITING = 64
 REST_PER_WORK = 4  # So all viewers together get a fifth of the loop at most.
 

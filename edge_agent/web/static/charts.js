@@ -4,6 +4,10 @@ import { fill, h } from "./dom.js";
 import { clock, day, instant, number } from "./format.js";
 
 const FONT = "12px system-ui, sans-serif";
+const TIME_STEPS_MS = [
+  ...[1, 2, 5, 10, 15, 30].flatMap((amount) => [amount * 1e3, amount * 6e4]),
+  ...[1, 2, 3, 6, 12, 24, 48, 120, 240].map((hours) => hours * 36e5),
+].sort((one, other) => one - other);
 const ink = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 /** An empty row goes wherever a step passed with no result, since uPlot joins whatever it is given. */
@@ -94,7 +98,7 @@ export function charts(zoomed) {
       },
       scales: { x: { range: () => range }, y: { range: yRange } },
       axes: [
-        { ...axis, space: 90, size: showsTime ? 28 : 0, values: showsTime ? timeLabels : () => [] },
+        { ...axis, space: 80, incrs: TIME_STEPS_MS, size: showsTime ? 28 : 0, values: showsTime ? timeLabels : () => [] },
         { ...axis, size: 62, space: 22, values: (_, values) => values.map(digits) },
       ],
       series: [{}, ...series],
@@ -123,7 +127,7 @@ export function charts(zoomed) {
       h("span.what", sensor.unit),
       entry("estimate", "Residual", at("residual")),
       entry("limit", "Limit", at("limit")),
-      entry("alarmed", "Drift alarm"),
+      rows.some((one) => one.drift === "alarm") && entry("alarmed", "Drift alarm"),
     );
   }
 

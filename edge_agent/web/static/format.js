@@ -11,7 +11,11 @@ export function number(value, span) {
   return Number(text) === 0 ? text.replace("-", "") : text.replace(/^-/, "−");
 }
 
-export const signed = (value, span) => (value > 0 ? "+" : "") + number(value, span);
+export function signed(value, span) {
+  const text = number(value, span);
+  return Number(text) > 0 ? `+${text}` : text;
+}
+
 export const count = (whole) => whole.toLocaleString("en");
 export const sentence = (word) => word[0].toUpperCase() + word.slice(1).replaceAll("_", " ");
 

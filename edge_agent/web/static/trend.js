@@ -12,7 +12,7 @@ const POINTS = 600;
 export function trendPanel(name) {
   let sensor, spanMs, held, live;
   let endMs = null; // Null follows the present.
-  const drawn = charts((start, end) => choose(Math.max(end - start, 10 * sensor.period_ms), end));
+  const drawn = charts((start, end) => choose(Math.max(end - start, 10 * sensor.period_ms, 5000), end));
   const spans = h("div.buttons");
   const note = h("span");
   const move = (share) => sensor && choose(spanMs, range().end + share * spanMs);

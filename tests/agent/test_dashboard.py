@@ -1,0 +1,39 @@
+"""The dashboard inside the real agent."""
+
+import aiohttp
+import pytest
+
+from tests.peers.agent import AgentProcess
+from tests.peers.loopback import free_port
+
+
+async def get(port, path):
+    async with aiohttp.request("GET", f"http://127.0.0.1:{port}{path}", raise_for_status=True) as response:
+        return await (response.text() if path == "/metrics" else response.json())
+
+
+async def test_it_works_with_the_recorder_off_and_follows_a_reload(mill, ids):
+    port = free_port()
+    mill.config |= {"recorder": {"enabled": False}, "publish": {"dashboard": {"listen": f"127.0.0.1:{port}"}}}
+    async with AgentProcess(mill.save()) as agent:
+        await agent.result("mill", quality="good")
+        mill.hard_error = 10
+        await agent.result("mill", drift="alarm")
+        assert (await get(port, "/api/alarms"))["changes"][0]["event"] == "raised"
+        assert 'edge_agent_drift{sensor="mill"} 2.0' in await get(port, "/metrics")
+        now = (await get(port, "/api/overview"))["agent"]["now"]
+        trend = await get(port, f"/api/trend?sensor=mill&start={now - 60_000}&end={now}")
+        assert trend["value"][-1] == pytest.approx(100, abs=1)
+
+        mill.config["sensors"]["next"] = {"model": "next.npz"}
+        mill.save()
+        agent.ask("reload")
+        assert dict((await get(port, "/api/card?sensor=next"))["facts"])["Model"] == ids["next"]
+
+        mill.config["publish"]["dashboard"]["listen"] = moved = free_port()
+        mill.save()
+        agent.ask("reload")
+        assert (await get(moved, "/api/sensor?sensor=mill"))["alarms"][0]["state"] == "active"
+        with pytest.raises(aiohttp.ClientConnectorError):
+            await get(port, "/healthz")
+        assert await agent.stop() == 0
