@@ -61,6 +61,10 @@ class Mosquitto:
         self.kill()
         self.start()
 
+    def save(self):
+        """Have it write its database soon, if it has `persistence`."""
+        self._process.send_signal(signal.SIGUSR1)
+
     def freeze(self):
         self._process.send_signal(signal.SIGSTOP)
         os.waitpid(self._process.pid, os.WUNTRACED)

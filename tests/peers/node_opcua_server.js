@@ -113,6 +113,17 @@ const commands = {
       row += 1;
     }, period_ms);
   },
+  // The rows go by the time of day, so the process moves on while the server is down. `clock` is that time in seconds.
+  follow: ({ clock, ids, rows, since_ms, row_ms, scan_ms }) => {
+    const scan = () => {
+      const now = Date.now();
+      set(clock, { value: now / 1000 });
+      ids.forEach((id, column) => set(id, { value: rows[Math.floor((now - since_ms) / row_ms) % rows.length][column] }));
+    };
+    clearInterval(player);
+    player = setInterval(scan, scan_ms);
+    scan();
+  },
 };
 
 async function main() {

@@ -1,0 +1,1 @@
+"""The agent under a long run of kills and freezes."""
