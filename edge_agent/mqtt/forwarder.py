@@ -77,6 +77,7 @@ class Forwarder:
         self._spool = Spool(outbox, connection.max_delay_ns, self._wake.set)
         self._opened = False
         self._work: asyncio.Task[None] | None = None
+        self._reading: asyncio.Task[bool] | None = None
         self._session: Session | None = None
         self._sending_live = False
         self._backlog_due_ns = 0
@@ -140,6 +141,8 @@ class Forwarder:
                         await asyncio.sleep(0.005)
             work.cancel()
             await asyncio.wait([work])
+        if self._reading:
+            await self._reading
         if self._opened:
             self._opened = False
             await self._spool.close()
@@ -214,8 +217,13 @@ class Forwarder:
         # A distant broker needs larger slices to reach the rate, as each waits for its acknowledgement.
         most = min(max(rate * (_SLICE_NS + session.round_trip_ns) // SECOND_NS, 1), session.window)
         if not (entries := self._spool.backlog(lane, most)):
-            if not await self._spool.read_backlog(lane, most):
-                self._backlog_due_ns = started_ns + _RETRY_NS
+            # A disk that hangs must not hold up what the session has to say.
+            reading = self._reading = self._reading or asyncio.create_task(self._spool.read_backlog(lane, most))
+            await asyncio.wait([reading], timeout=_SLICE_NS / SECOND_NS)
+            if reading.done():
+                self._reading = None
+                if not reading.result():
+                    self._backlog_due_ns = started_ns + _RETRY_NS
         elif await self._send(session, self._dialect.encode(lane, entries, late=True)):
             self._spool.drained(lane, len(entries))
             self._backfilled += len(entries)

@@ -1,5 +1,7 @@
 """The edge node's session rules, with its payloads read by Eclipse Tahu."""
 
+import asyncio
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +10,7 @@ from edge_agent.config.mqtt import SparkplugPublish
 from edge_agent.core.alarm import Event
 from edge_agent.mqtt.sparkplug import output as node
 from edge_agent.mqtt.sparkplug.output import SparkplugOutput
+from edge_agent.storage.outbox import Outbox
 from edge_agent.tags import Quality
 from tests.mqtt.rig import START_NS, alarm_changes, connection, counter, info, listening, publishing, tag, tick
 from tests.peers.loopback import eventually
@@ -189,3 +192,48 @@ async def test_one_agent_reads_another(broker, tmp_path):
             await eventually(lambda: notebook.value("air") == 7)
             output.offer(tick(8, quality=Quality.UNCERTAIN))
             await eventually(lambda: "not marked good" in notebook.reason("air"))
+
+
+def live_states(host):
+    values = (each.metrics.get("Value") for each in host.messages("DDATA"))
+    return [state(value) for value in values if value and not value.get("isHistorical")]
+
+
+async def test_a_bad_result_that_a_short_freeze_made_late_still_replaces_the_good_one(broker, host, tmp_path):
+    async with publishing(edge_node(broker, tmp_path, max_delay="500ms", timeout="60s")) as output:
+        output.offer(tick(1))
+        await eventually(lambda: (1, 192) in live_states(host))
+        broker.freeze()
+        output.offer(tick(2, quality=Quality.BAD, value=None))
+        await asyncio.sleep(0.6)
+        broker.thaw()
+        await eventually(lambda: live_states(host)[-1] == (None, 0))
+        await eventually(lambda: counter(output, "backfilled_total"))
+    assert len(host.messages("NBIRTH")) == 1
+
+
+@pytest.mark.parametrize("hanging", ["append", "read"])
+async def test_a_disk_that_hangs_does_not_leave_the_host_with_an_old_good_value(
+    broker, host, tmp_path, monkeypatch, hanging
+):
+    reached, freed, work = threading.Event(), threading.Event(), getattr(Outbox, hanging)
+
+    def hang(*arguments):
+        reached.set()
+        freed.wait(120)
+        return work(*arguments)
+
+    async with publishing(edge_node(broker, tmp_path, max_delay="500ms", timeout="60s")) as output:
+        await host.nth("DBIRTH")
+        monkeypatch.setattr(Outbox, hanging, hang)
+        try:
+            broker.freeze()
+            output.offer(tick(1))
+            await asyncio.sleep(0.6)
+            broker.thaw()
+            await eventually(lambda: reached.is_set() and (1, 192) in live_states(host))
+            output.offer(tick(2, quality=Quality.BAD, value=None))
+            await eventually(lambda: live_states(host)[-1] == (None, 0))
+        finally:
+            freed.set()
+        await eventually(lambda: counter(output, "backfilled_total") == 2)

@@ -79,7 +79,7 @@ class Device:
                 _add_property(added, "engHigh", type=DataType.DOUBLE, double_value=self._info.range_high)
 
     def add_live(self, payload: Any, metrics: tuple[Metric, ...], fields: Fields) -> None:
-        time_ms = _time_ms(fields["time"])
+        time_ms = _time_ms(fields.get("time")) or payload.timestamp
         for metric, state in _states(metrics, fields):
             # The estimate goes out at every tick, so that its timestamp is a heartbeat.
             if self._said[metric.name] != state or metric.field == "value":

@@ -15,14 +15,14 @@ from edge_agent.config.mqtt import MqttConnection, SparkplugPublish
 from edge_agent.core.alarm import Alarm, Cause
 from edge_agent.core.result import Result
 from edge_agent.core.tick import Tick
-from edge_agent.durations import SECOND_NS
+from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.mqtt.client import Message
 from edge_agent.mqtt.forwarder import Forwarder
 from edge_agent.mqtt.link import Link
 from edge_agent.mqtt.losses import LinkLostError
 from edge_agent.mqtt.payloads import LARGEST_PAYLOAD_BYTES
 from edge_agent.mqtt.session import Session
-from edge_agent.mqtt.sparkplug.metrics import ALARM_METRICS, NO_RESULT, RESULT_METRICS, Device
+from edge_agent.mqtt.sparkplug.metrics import ALARM_METRICS, NO_RESULT, RESULT_METRICS, Device, Fields
 from edge_agent.mqtt.sparkplug.schema import BD_SEQ, NAMESPACE, REBIRTH, SEQ_MODULUS, DataType, Payload, named
 from edge_agent.ports import SensorInfo
 from edge_agent.storage.atomic import write_atomically
@@ -49,6 +49,9 @@ class _EdgeNode:
         self._session_file = session_file
         self._sensors: dict[str, SensorInfo] = {}
         self._latest: dict[str, tuple[Result, int]] = {}  # With when it was offered.
+        self._unsaid_ns: dict[str, int] = {}  # Since when a sensor's latest result has been ahead of the host's.
+        self._reminder: asyncio.TimerHandle | None = None
+        self._wake = asyncio.Event()
         self._alarms: dict[tuple[str, Cause], Alarm] = {}
         self._changed_alarms: set[tuple[str, Cause]] = set()
         self._devices: dict[str, Device] = {}  # Those that are born.
@@ -75,7 +78,10 @@ class _EdgeNode:
 
     def note(self, tick: Tick | None, alarms: Sequence[Alarm]) -> None:
         now_ns = time.monotonic_ns()
-        self._latest.update((result.sensor, (result, now_ns)) for result in (tick.results if tick else ()))
+        for result in tick.results if tick else ():
+            self._latest[result.sensor] = result, now_ns
+            self._unsaid_ns.setdefault(result.sensor, now_ns)
+        self._remind()
         for alarm in alarms:
             self._alarms[alarm.sensor, alarm.cause] = alarm
             self._changed_alarms.add((alarm.sensor, alarm.cause))
@@ -92,7 +98,7 @@ class _EdgeNode:
         return Message(self._topic("NDEATH"), self._with_bd_seq().SerializeToString())
 
     async def begin(self, session: Session, wake: asyncio.Event) -> None:
-        self._devices, self._birth_due = {}, True
+        self._devices, self._birth_due, self._wake = {}, True, wake
         self._host_online, self._host_time_ms = False, 0
 
         def hear(topic: str, payload: bytes, retained: bool) -> None:
@@ -122,6 +128,7 @@ class _EdgeNode:
         if self.host_fault:
             raise LinkLostError(self.host_fault)
         messages = self._births() if self._birth_due else []
+        messages += self._catch_up()
         for sensor, cause in sorted(self._changed_alarms):
             if device := self._devices.get(sensor):
                 payload = _payload()
@@ -144,10 +151,49 @@ class _EdgeNode:
             payload = _payload()
             if lane is Lane.ALARMS:
                 device.add_historical(payload, ALARM_METRICS[fields["cause"]], fields)
+            elif late:
+                device.add_historical(payload, RESULT_METRICS, fields)
             else:
-                (device.add_historical if late else device.add_live)(payload, RESULT_METRICS, fields)
+                device.add_live(payload, RESULT_METRICS, fields)
+                self._note_said(sensor, fields["time"])
             messages.append(self._message("DDATA", sensor, payload))
         return messages + [self._message("DDEATH", sensor, _payload()) for sensor in visitors]
+
+    def _note_said(self, sensor: str, tick_time: str) -> None:
+        self._unsaid_ns.pop(sensor, None)
+        if (latest := self._latest.get(sensor)) and format_time(latest[0].time_ns) != tick_time:
+            self._unsaid_ns[sensor] = latest[1]
+
+    def _catch_up(self) -> list[Message]:
+        """A host holds the last live value. So where a result has missed its turn, the present is said unstored."""
+        messages = []
+        overdue_ns = time.monotonic_ns() - self._max_delay_ns
+        for sensor in [sensor for sensor, since_ns in self._unsaid_ns.items() if since_ns <= overdue_ns]:
+            del self._unsaid_ns[sensor]
+            if device := self._devices.get(sensor):
+                payload = _payload()
+                device.add_live(payload, RESULT_METRICS, self._present(sensor))
+                messages.append(self._message("DDATA", sensor, payload))
+        self._remind()
+        return messages
+
+    def _remind(self) -> None:
+        """A disk that hangs wakes no one."""
+
+        def due() -> None:
+            self._reminder = None
+            self._wake.set()
+
+        if self._unsaid_ns and not self._reminder:
+            wait_ns = min(self._unsaid_ns.values()) + self._max_delay_ns - time.monotonic_ns()
+            self._reminder = asyncio.get_running_loop().call_later(wait_ns / SECOND_NS, due)
+
+    def _present(self, sensor: str) -> Fields:
+        if sensor in self._latest and sensor in self._sensors:
+            result, offered_ns = self._latest[sensor]
+            if time.monotonic_ns() - offered_ns <= self._sensors[sensor].period_ns + self._max_delay_ns:
+                return result.fields()
+        return NO_RESULT
 
     def _is_present(self, fields: dict[str, Any]) -> bool:
         """An alarm's present state is the preamble's to send; only the changes before it are history."""
@@ -164,13 +210,9 @@ class _EdgeNode:
         return messages + [self._device_birth(name, device) for name, device in self._devices.items()]
 
     def _device_birth(self, sensor: str, device: Device) -> Message:
-        fields = NO_RESULT
-        if sensor in self._latest and sensor in self._sensors:
-            result, offered_ns = self._latest[sensor]
-            if time.monotonic_ns() - offered_ns <= self._sensors[sensor].period_ns + self._max_delay_ns:
-                fields = result.fields()
+        self._unsaid_ns.pop(sensor, None)
         birth = _payload()
-        device.add_birth(birth, RESULT_METRICS, fields)
+        device.add_birth(birth, RESULT_METRICS, self._present(sensor))
         for cause, metrics in ALARM_METRICS.items():
             alarm = self._alarms.get((sensor, cause)) or Alarm(sensor, cause)
             device.add_birth(birth, metrics, {**alarm.fields(), "time": None})
