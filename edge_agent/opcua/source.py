@@ -108,11 +108,15 @@ class OpcUaSource:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(subscription.tend())
-                tasks.create_task(subscription.listen())
+                # Not as a task: Python 3.11 leaves a parent marked as cancelled if a task fails after the block's end.
+                await subscription.listen()
         except* LinkError as failures:
             failure = failures.exceptions[0]
         finally:
             self.session = self._subscription = None
+        # A TaskGroup drops a cancellation that comes together with a task's error.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
         return failure
 
     def _went_down(self, inlet: Inlet, error: Exception) -> None:

@@ -3,8 +3,12 @@
 import asyncio
 import time
 
+from edge_agent.config.opcua import OpcUaConnection
 from edge_agent.opcua import subscription
-from tests.opcua.client.listening import listening
+from edge_agent.opcua.certificates import Certificates
+from edge_agent.opcua.failures import LinkError
+from edge_agent.opcua.source import OpcUaSource
+from tests.opcua.client.listening import Listener, listening
 from tests.peers.loopback import eventually
 from tests.peers.node_opcua import NodeOpcUaServer
 
@@ -134,3 +138,16 @@ async def test_a_small_plc_with_few_items_a_call_two_sessions_and_a_name_that_do
             await second.__aexit__(None, None, None)
             await eventually(lambda: third.good("T1"))
         assert first.losses == 0
+
+
+async def test_a_stop_in_the_instant_of_a_link_failure_is_not_lost(tmp_path, monkeypatch):
+    async def fail_as_the_stop_comes(_):
+        running.cancel()
+        raise LinkError("gone")
+
+    monkeypatch.setattr(subscription.Subscription, "tend", fail_as_the_stop_comes)
+    async with NodeOpcUaServer(tmp_path) as server:
+        source = OpcUaSource("dcs", OpcUaConnection(url=server.url, security="none"), {}, Certificates(tmp_path))
+        running = asyncio.create_task(source.run(Listener()))
+        await eventually(running.done)
+    assert running.cancelled() and source.counters()["opcua_connects_total"] == 1
