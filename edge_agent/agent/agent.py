@@ -56,7 +56,9 @@ class Agent:
         )
         self.sources = Sources(self.sampler)
         self.outputs = Outputs(self.engine.alarms, self.troubles)
-        self.pulse = Pulse(self.sampler, self.engine, notifier, self.troubles, self._deliver, self._preview)
+        # Leases and ages are kept on a clock that stops while the machine sleeps, so on waking none can be believed.
+        on_waking = partial(self.sources.restart, "connecting again after this machine slept", tasks)
+        self.pulse = Pulse(self.sampler, self.engine, notifier, self.troubles, self._deliver, self._preview, on_waking)
         self.desk = Desk(self.engine, self.keeper, self.troubles, self._announce, self.pulse.moment)
         self.changing = asyncio.Lock()
         self._notifier = notifier

@@ -22,7 +22,10 @@ _OVERDUE_NS = 2 * SECOND_NS
 
 
 class Pulse:
-    """`deliver` gets each tick, and `preview` the early result of a sensor whose first tick is far off."""
+    """`deliver` gets each tick, and `preview` the early result of a sensor whose first tick is far off.
+
+    `on_waking` is called after the machine was suspended, before the next tick.
+    """
 
     def __init__(
         self,
@@ -32,6 +35,7 @@ class Pulse:
         troubles: Troubles,
         deliver: Callable[[Tick], None],
         preview: Callable[[Tick], None],
+        on_waking: Callable[[], None],
     ) -> None:
         self.counters: dict[str, float] = {
             "ticks_total": 0,
@@ -45,6 +49,7 @@ class Pulse:
         self._troubles = troubles
         self._deliver = deliver
         self._preview = preview
+        self._on_waking = on_waking
         self._ticker = Ticker(now())
         self._woken = asyncio.Event()
         self._unseen: dict[str, SensorSettings] = {}
@@ -72,6 +77,7 @@ class Pulse:
     async def run(self) -> None:
         while True:
             at = now()
+            self._follow_sleep(at)
             self._follow_wall_clock(at)
             for beat in self._ticker.due(at):
                 self._tick(beat)
@@ -101,6 +107,15 @@ class Pulse:
                 f" {self.counters['ticks_missed_total']:,} since the start. The machine was paused or is overloaded."
             )
             self._troubles.report("ticks_missed", message, lasts_s=600)
+
+    def _follow_sleep(self, at: Instant) -> None:
+        if slept_ns := self._ticker.follow_sleep(at):
+            self._on_waking()
+            message = (
+                f"This machine was suspended for {slept_ns / SECOND_NS:,.0f} s, and nothing was estimated meanwhile."
+                " Turn that off with: systemctl mask sleep.target"
+            )
+            self._troubles.report("machine_slept", message, lasts_s=86_400)
 
     def _follow_wall_clock(self, at: Instant) -> None:
         if abs(step_ns := self._ticker.follow_wall_clock(at)) >= SECOND_NS:

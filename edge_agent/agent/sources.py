@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from edge_agent.mqtt.source import MqttSource
     from edge_agent.opcua.source import OpcUaSource
 
+_RECONFIGURED = "connecting with the new settings"
+
 
 def tag_rules(config: Config, sensors: Sequence[SensorSettings]) -> list[TagRule]:
     """A rule for every tag in the config. One that no sensor reads is still recorded, for a later model."""
@@ -55,12 +57,25 @@ def _tags(config: Config, connection: str) -> dict[str, Any]:
     return {name: tag for name, tag in config.tags.items() if tag.connection == connection}
 
 
+class _Gate:
+    """The sampler, for one run of a source. A source that is told to stop may still have an answer in hand."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.take = sampler.take  # Without a lease a reading counts for nothing, and the next run discards it.
+        self.is_open = True
+        self._sampler = sampler
+
+    def link(self, status: LinkStatus) -> None:
+        if self.is_open:
+            self._sampler.link(status)
+
+
 @dataclass(slots=True, eq=False)
 class _Link:
     recipe: object
     source: Any  # An OpcUaSource or an MqttSource.
     is_opcua: bool
-    task: asyncio.Task[None] | None = None
+    running: tuple[asyncio.Task[None], _Gate] | None = None
 
 
 SourcePlan = Mapping[str, _Link]
@@ -89,15 +104,11 @@ class Sources:
     def switch(self, plan: SourcePlan, config: Config, period_ns: int, tasks: asyncio.TaskGroup) -> None:
         """Call right after the sampler was given the same config."""
         for name, link in self.plan.items():
-            if plan.get(name) is not link and link.task:
-                link.task.cancel()
-                self._leaving[name] = link.task
-                self._sampler.link(LinkStatus.down(name, "connecting with the new settings"))
+            if plan.get(name) is not link:
+                self._stop(name, link, _RECONFIGURED)
         for name, link in plan.items():
-            if link.task is None:
-                link.task = tasks.create_task(
-                    self._run(name, link, self._leaving.pop(name, None)), name=f"source {name}"
-                )
+            if link.running is None:
+                self._start(name, link, _RECONFIGURED, tasks)
             elif link.is_opcua:
                 link.source.retag(_tags(config, name), period_ns)
             else:
@@ -105,6 +116,12 @@ class Sources:
         self.plan = plan
         self.opcua.clear()
         self.opcua.update({name: link.source for name, link in plan.items() if link.is_opcua})
+
+    def restart(self, reason: str, tasks: asyncio.TaskGroup) -> None:
+        """Every tag is bad at once, and until it has reported on a new connection."""
+        for name, link in self.plan.items():
+            self._stop(name, link, reason)
+            self._start(name, link, reason, tasks)
 
     def links(self, now_ns: int) -> dict[str, str | None]:
         """Why each is down, or None. The sampler does not know of one that is only written to."""
@@ -120,7 +137,20 @@ class Sources:
     def warnings(self) -> list[str]:
         return [text for link in self.plan.values() for text in getattr(link.source, "warnings", list)()]
 
-    async def _run(self, name: str, link: _Link, before: asyncio.Task[None] | None) -> None:
+    def _stop(self, name: str, link: _Link, reason: str) -> None:
+        if link.running:
+            (task, gate), link.running = link.running, None
+            gate.is_open = False
+            task.cancel()
+            self._leaving[name] = task
+            self._sampler.link(LinkStatus.down(name, reason))
+
+    def _start(self, name: str, link: _Link, reason: str, tasks: asyncio.TaskGroup) -> None:
+        gate = _Gate(self._sampler)
+        run = self._run(link, gate, self._leaving.pop(name, None), LinkStatus.down(name, reason))
+        link.running = tasks.create_task(run, name=f"source {name}"), gate
+
+    async def _run(self, link: _Link, gate: _Gate, before: asyncio.Task[None] | None, meanwhile: LinkStatus) -> None:
         # The one before it holds the same client id or a scarce session, and may still be speaking.
         if before:
             try:
@@ -128,5 +158,5 @@ class Sources:
             except asyncio.CancelledError:
                 await asyncio.wait([before])  # A third source waits for this one, and so for both.
                 raise
-            self._sampler.link(LinkStatus.down(name, "connecting with the new settings"))
-        await link.source.run(self._sampler)
+            gate.link(meanwhile)
+        await link.source.run(gate)

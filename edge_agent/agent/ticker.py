@@ -12,19 +12,22 @@ from edge_agent.durations import SECOND_NS
 
 # A smaller change between the two clocks is the jitter of reading them, or a correction not worth a tick's phase.
 SMALLEST_STEP_NS = SECOND_NS // 20
+_COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Instant(NamedTuple):
     monotonic_ns: int
     wall_ns: int
+    asleep_ns: int = 0  # For how long the machine has been suspended, while the monotonic clock stood still.
 
 
 def now() -> Instant:
-    """Both clocks at one moment. If the process was paused between the readings, they are taken again."""
+    """The clocks at one moment. If the process was paused between the readings, they are taken again."""
     while True:
-        before_ns, wall_ns, after_ns = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
+        before_ns, wall_ns = time.monotonic_ns(), time.time_ns()
+        booted_ns, after_ns = time.clock_gettime_ns(_COUNTS_SLEEP), time.monotonic_ns()
         if after_ns - before_ns < SMALLEST_STEP_NS // 10:
-            return Instant(after_ns, wall_ns)
+            return Instant(after_ns, wall_ns, booted_ns - after_ns)
 
 
 class Beat(NamedTuple):
@@ -37,6 +40,7 @@ class Beat(NamedTuple):
 class Ticker:
     def __init__(self, start: Instant) -> None:
         self._wall_offset_ns = self._steady_offset_ns = start.wall_ns - start.monotonic_ns
+        self._asleep_ns = start.asleep_ns
         self._due_ns: dict[int, int] = {}  # By period, on the monotonic clock.
 
     def set_periods(self, periods_ns: Iterable[int], at: Instant) -> None:
@@ -52,6 +56,17 @@ class Ticker:
 
     def steady_ns(self, at: Instant) -> int:
         return at.monotonic_ns + self._steady_offset_ns
+
+    def follow_sleep(self, at: Instant) -> int:
+        """How long the machine has been suspended since the last call, or 0. That time counts as a stall."""
+        slept_ns = at.asleep_ns - self._asleep_ns
+        if slept_ns < SMALLEST_STEP_NS:
+            return 0
+        self._asleep_ns = at.asleep_ns
+        self._wall_offset_ns += slept_ns
+        self._steady_offset_ns += slept_ns
+        self._due_ns = {period_ns: due_ns - slept_ns for period_ns, due_ns in self._due_ns.items()}
+        return slept_ns
 
     def follow_wall_clock(self, at: Instant) -> int:
         """How far the wall clock has stepped, or 0. The next ticks move to its grid, by half a period at most."""

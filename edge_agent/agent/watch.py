@@ -25,7 +25,8 @@ async def watch(agent: Agent, notifier: Notifier) -> None:
 
 def _report_skews(agent: Agent, before: set[str]) -> set[str]:
     skewed = set()
-    for connection, skew_s in agent.sampler.skews(*now()).items():
+    at = now()
+    for connection, skew_s in agent.sampler.skews(at.monotonic_ns, at.wall_ns).items():
         if abs(skew_s) >= (SKEW_FORGIVEN_S if connection in before else SKEW_REPORTED_S):
             skewed.add(connection)
             step_s = 1 if abs(skew_s) < 120 else 60

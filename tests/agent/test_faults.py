@@ -177,6 +177,31 @@ async def test_a_step_of_our_clock_gives_no_burst_and_is_reported(mill, running,
         assert agent.results()[-1].value is not None
 
 
+async def test_after_the_machine_slept_no_value_from_before_is_good(mill, running, monkeypatch):
+    mill.config["tags"]["dp"] = {"from": "broker", "topic": "slow/dp", "stale_after": "30min"}
+    async with running(mill.save()) as agent:
+
+        def good(status):
+            mill.client.publish("slow/dp", "20")
+            return (status["sensors"][0]["result"] or {}).get("quality") == "good"
+
+        await agent.until(good)
+        await asyncio.sleep(0.3)
+        since, true_time_ns, true_clock_ns, hour_ns = (
+            len(agent.ticks),
+            time.time_ns,
+            time.clock_gettime_ns,
+            3600 * 10**9,
+        )
+        monkeypatch.setattr(time, "time_ns", lambda: true_time_ns() + hour_ns)
+        monkeypatch.setattr(time, "clock_gettime_ns", lambda clock: true_clock_ns(clock) + hour_ns)
+        await agent.next(reason="dp has not reported yet")
+        assert {result.value for result in agent.results(since=since)} == {None}
+        assert agent.ticks[since].frame.steady_ns - agent.ticks[since - 1].frame.steady_ns >= hour_ns
+        warnings = str((await agent.until(good))["warnings"])
+        assert "suspended for 3,600 s" in warnings and "stepped" not in warnings
+
+
 async def test_a_source_whose_clock_is_eight_hours_ahead_is_reported(mill, running):
     mill.config["tags"]["lab"] = {"from": "broker", "topic": "lab", "field": "value", "time_field": "time"}
     async with running(mill.save()) as agent:
