@@ -152,7 +152,7 @@ class Ensemble:
         if starts.ndim != 1 or inputs.shape != (len(starts), self.input_count):
             raise ValueError(f"expected {len(starts)} rows of {self.input_count} inputs, not {inputs.shape}")
         estimates, spreads = np.empty(len(inputs)), np.empty(len(inputs))
-        rows, flags = np.require(inputs, np.float64, "CW"), np.require(starts, np.bool_, "CW")
+        rows, flags = np.require(inputs, np.float64, ["C", "W"]), np.require(starts, np.bool_, ["C", "W"])
         _run(self.weights, np.zeros(self.memory_size), rows, flags, estimates, spreads)
         return estimates, spreads
 
@@ -198,7 +198,8 @@ def _arrays(prefix: str, part: Any) -> dict[str, NDArray[Any]]:
 
 
 @kernel
-def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: bool) -> tuple[float, float]:
+def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: Any) -> tuple[float, float]:
+    """`fresh` is a NumPy bool, because Numba would compile this again for each literal."""
     plan, numbers = weights
     signal_count, history = plan[0, 0], memory[plan[0, 1] : plan[0, 2]]
     newest = int(memory[0]) - signal_count

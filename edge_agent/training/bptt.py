@@ -33,7 +33,7 @@ class Windows:
     """Room for [tick, window] of states. `forward` fills it and `backward` then reads it."""
 
     def __init__(self, ticks: int, count: int, retention: Floats) -> None:
-        self._sums = np.zeros((ticks, count))
+        self._sums: Floats = np.zeros((ticks, count))
         self._retention = np.tile(retention, count)
         self._hidden, self._context, self._slopes = np.zeros((3, ticks, count, len(retention)))
 

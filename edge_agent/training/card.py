@@ -74,8 +74,9 @@ def build_card(
 
 
 def _range(values: Floats) -> dict[str, float]:
-    summaries = {"low": np.nanmin, "high": np.nanmax, "mean": np.nanmean, "sd": np.nanstd}
-    return {name: _rounded(summary(values)) for name, summary in summaries.items()}
+    good = values[np.isfinite(values)]
+    summary = {"low": good.min(), "high": good.max(), "mean": good.mean(), "sd": good.std()}
+    return {name: _rounded(value) for name, value in summary.items()}
 
 
 def _rounded(value: float) -> float:

@@ -187,8 +187,9 @@ def _drop_bad_rows(
             " Live, the estimate is bad whenever it is; consider training without it."
         )
     _leave_out(target, bad[:, worst], f'"{names[worst]}" is bad', left_out)
-    _leave_out(target, bad.any(axis=1), "another input is bad", left_out)
-    inputs[bad.any(axis=1)] = np.nan
+    broken = np.asarray(bad.any(axis=1))
+    _leave_out(target, broken, "another input is bad", left_out)
+    inputs[broken] = np.nan
 
 
 def _drop_outliers(

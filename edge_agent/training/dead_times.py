@@ -78,7 +78,8 @@ def find_responses(record: Record) -> Responses:
 
 def _residual(features: Floats, target: Floats) -> Floats:
     gram = features.T @ features
-    return target - features @ np.linalg.solve(gram + 1e-9 * len(target) * np.eye(len(gram)), features.T @ target)
+    gains = np.linalg.solve(gram + 1e-9 * len(target) * np.eye(len(gram)), features.T @ target)
+    return np.asarray(target - features @ gains)
 
 
 def _autocorrelation(residual: Floats, follows: Ints) -> float:
@@ -91,7 +92,7 @@ def _whitened(columns: Floats, follows: Ints, memory: float) -> Floats:
     """Each row less `memory` times the one before it; a row that follows none is scaled to the same variance."""
     keeps, takes = np.full((len(columns), 1), np.sqrt(1 - memory**2)), np.zeros((len(columns), 1))
     keeps[follows], takes[follows] = 1, memory
-    whitened = keeps * columns
+    whitened: Floats = keeps * columns
     whitened[1:] -= takes[1:] * columns[:-1]
     return whitened
 

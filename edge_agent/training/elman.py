@@ -90,7 +90,7 @@ def _descend(
         errors -= design.level_discount * errors.sum(axis=0) / counts * scored
         windows.backward(parameters, inputs, errors * (2 / counts.sum()), gradient)
         slope *= learned
-        slope /= max(1.0, np.sqrt(slope @ slope))
+        slope /= max(1.0, float(slope @ slope) ** 0.5)
         momentum += 0.1 * (slope - momentum)
         power += 0.001 * (slope**2 - power)
         weights *= 1 - _RATE * design.decay

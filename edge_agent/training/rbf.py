@@ -94,7 +94,7 @@ class _Trial(NamedTuple):
 
 class _Choice(NamedTuple):
     error: float
-    count: int
+    centres: int
     rule: SpreadRule
     penalty: float
     wording: str
@@ -134,7 +134,7 @@ def rbf_learner(record: Record, taps: Taps, options: TrainOptions, linear: Learn
     def fit(rows: Ints) -> tuple[Member, ...]:
         first, target = remainder(rows)
         clustered = rows[:: -(-len(rows) // (5 * _SEARCH_ROWS))]
-        clustering = Clustering.of(record.features(taps, clustered), best.count, options.seed)
+        clustering = Clustering.of(record.features(taps, clustered), best.centres, options.seed)
         spreads = best.rule(clustering)
         moments = moments_over(
             rows, lambda chunk: activations(clustering.distances(record.features(taps, chunk)), spreads), target
@@ -143,7 +143,7 @@ def rbf_learner(record: Record, taps: Taps, options: TrainOptions, linear: Learn
         network = Rbf(clustering.scales, clustering.centres, spreads, weights)
         return (Member((*first.terms, Term(taps, network)), first.bias + bias),)
 
-    settings = f"{best.count} centres, {best.wording}, penalty {best.penalty:g}"
+    settings = f"{best.centres} centres, {best.wording}, penalty {best.penalty:g}"
     return Learner(options.method.value, settings + (", on top of linear" if linear else ""), record, fit)
 
 

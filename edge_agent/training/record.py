@@ -90,7 +90,16 @@ class Record:
             return self.rows
         runs = limit // run
         firsts = np.arange(runs) * len(self.rows) // runs
-        return self.rows[(firsts[:, None] + np.arange(run)).ravel()]
+        return self.rows.take(firsts[:, None] + np.arange(run)).ravel()
+
+    def excerpt(self, limit: int) -> tuple[Floats, Floats, Flags]:
+        """Signals, target and starts of about `limit` ticks: rows spread over the record, each with its recent past."""
+        if len(self.target) <= limit:
+            return self.signals, self.target, self.starts
+        rows = self.sample(int(limit / min(self.spacing, SETTLING_TICKS)), run=256)
+        ticks = np.unique((rows[:, None] - np.arange(SETTLING_TICKS)).clip(0))
+        target = np.where(np.isin(ticks, rows), self.target[ticks], np.nan)
+        return self.signals[ticks], target, self.starts[ticks] | (np.diff(ticks, prepend=-2) > 1)
 
     def follows(self, rows: Ints) -> Ints:
         """The places in `rows` that come directly after the place before: in one segment, at the usual spacing."""

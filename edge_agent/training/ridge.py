@@ -11,7 +11,7 @@ import numpy as np
 from edge_agent.kernels import Floats, Ints
 from edge_agent.training.record import chunks
 
-PENALTIES = 10.0 ** np.arange(-4, 2)
+PENALTIES = np.logspace(-4, 1, 6)
 
 Features = Callable[[Ints], Floats]
 

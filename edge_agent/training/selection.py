@@ -36,6 +36,7 @@ _MOST_SHRINKAGE = 0.2
 _SMALLEST_SHARE = 0.05
 # The embedding costs more per tick than all the networks together, so it must beat every other candidate by this.
 _EMBEDDING_MARGIN = 0.95
+_MANIFOLD_TICKS = 60_000
 
 Search = Callable[[], Learner]
 
@@ -92,7 +93,7 @@ def _manifold_learner(record: Record, design: ElmanDesign, seed: int) -> Learner
     """The network reads the manifold coordinates beside the inputs. Abnormal rows are scored but not fitted."""
     from edge_agent.training.manifold import fit_manifold  # scikit-learn takes a second to import.
 
-    manifold = fit_manifold(record.signals, record.target, record.starts, seed)
+    manifold = fit_manifold(*record.excerpt(_MANIFOLD_TICKS), seed)
     abnormal = manifold.abnormal(record.signals)
     record = replace(record, signals=np.hstack([record.signals, manifold.embed(record.signals)]))
     learner = elman_learner("manifold-elman", record, Taps.current(np.arange(record.signal_count)), design, seed)

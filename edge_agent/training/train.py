@@ -20,8 +20,9 @@ from edge_agent.training.fitting import Fitted, Progress, fit_ensemble
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.probing import effects, warm_up_ticks
 
-# Chance alone brings the best of several models this near the mean's error.
-_NO_BETTER_SHARE = 0.99
+# Chance alone takes this much off the mean's error: a fixed share, or a few samples' worth.
+_LUCKY_SHARE = 0.01
+_LUCKY_SAMPLES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ def table_of(
 
 
 def _require_skill(fitted: Fitted, validation: Validation, target: str, unit: str) -> None:
-    if fitted.error_beside_mean <= _NO_BETTER_SHARE:
+    if fitted.error_beside_mean <= 1 - max(_LUCKY_SHARE, _LUCKY_SAMPLES / len(fitted.rows)):
         return
     model, mean = (
         scores(estimates, validation.measured)["rmse"]

@@ -131,3 +131,11 @@ def test_shares_go_to_those_that_hold_up_and_an_embedding_must_clearly_win():
 
     assert_allclose(shares(1, 1, 8, 0.99), [0.5, 0.5, 0, 0], atol=0.03)
     assert shares(1, 1, 8, 0.5)[3] > 0.6
+
+
+@pytest.mark.parametrize("spacing", [1, 7, 500])
+def test_an_excerpt_of_a_long_record_is_short_and_never_joins_distant_ticks(spacing):
+    ticks = np.arange(1_000_000.0)
+    signals, target, starts = record_of([ticks], np.where(ticks % spacing, np.nan, ticks)).excerpt(60_000)
+    assert 40_000 < len(target) < 80_000 and np.isfinite(target).sum() > 1000
+    assert np.array_equal(starts[1:], np.diff(signals[:, 0]) > 1) and np.nanmax(target) > 700_000
