@@ -6,7 +6,7 @@ Every scalar stays the text that was typed, and the schema decides what is a num
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,9 @@ _MOST_PROBLEMS_SHOWN = 30
 _NOTHING = frozenset(("", "~", "null", "Null", "NULL"))
 # Commenting out all that one of these holds leaves it blank. Any other blank is a value that was forgotten.
 _MAY_BE_BLANK = frozenset(("connections", "tags", "publish", "write_back", "inputs", "drift", "frozen_after"))
+# A password's key, unless "{place:" or an indented block follows it.
+_TYPED_SECRET = re.compile(rb"(?:^|^[^#]*[{,])\s*(?:key_)?password\b(?!\s*:\s*(?:$|#\s|\{\s*\w+\s*:))")
+_NO_SECRETS = "password: a secret is not written here. Say where it is: {file: …}, {env: …} or {credential: …}."
 
 Place = Sequence[str | int]
 
@@ -46,6 +49,10 @@ class Document:
     path: Path
     root: Block
     problems: tuple[Problem, ...]  # Those that did not stop the reading, such as a repeated key.
+    content: bytes = field(repr=False)
+
+    def refusal(self, problems: Iterable[Problem]) -> InputError:
+        return _refusal(self.path, self.content, problems)
 
     def line_of(self, place: Place) -> int:
         """The line of the last key on the way to `place` that is in the file."""
@@ -57,7 +64,10 @@ class Document:
         return line
 
 
-def refusal(path: Path, problems: Iterable[Problem]) -> InputError:
+def _refusal(path: Path, content: bytes, problems: Iterable[Problem]) -> InputError:
+    # A refused reload is logged and shown, and YAML may have taken part of a typed password for a key or an alias.
+    typed = {number for number, text in enumerate(content.splitlines(), 1) if _TYPED_SECRET.match(text[:1000])}
+    problems = (Problem(line, _NO_SECRETS if line in typed else text) for line, text in problems)
     lines = [f"{path}:{line}: {text}" for line, text in sorted(dict.fromkeys(problems), key=lambda found: found.line)]
     if len(lines) > _MOST_PROBLEMS_SHOWN:
         lines[_MOST_PROBLEMS_SHOWN:] = [f"{path}: and {len(lines) - _MOST_PROBLEMS_SHOWN:,} more problems."]
@@ -74,12 +84,12 @@ def read_document(path: Path) -> Document:
         raise InputError(f"{path}: a config is at most {LARGEST_FILE_BYTES >> 20} MB. Split the plant among agents.")
     reader = _Reader(path, content)
     try:
-        return Document(path, reader.root(), tuple(reader.problems))
+        return Document(path, reader.root(), tuple(reader.problems), content)
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise refusal(path, [Problem(line, "this is not UTF-8 text. Save the config as UTF-8.")]) from None
+        raise _refusal(path, content, [Problem(line, "this is not UTF-8 text. Save the config as UTF-8.")]) from None
     except yaml.MarkedYAMLError as error:
-        raise refusal(path, [*reader.problems, _syntax_problem(error, content)]) from None
+        raise _refusal(path, content, [*reader.problems, _syntax_problem(error, content)]) from None
 
 
 class _Node(NamedTuple):
@@ -105,7 +115,7 @@ class _Reader:
                     raise self._stop(event, 'a second document starts here. Remove the "---" above it.')
                 if not isinstance(value, Block):
                     if slip := _invisible_slip(self._content.splitlines()[: _line(event)]):
-                        raise refusal(self._path, [slip])
+                        raise _refusal(self._path, self._content, [slip])
                     raise self._stop(event, 'this is not a config, which is made of "key: value" lines.')
                 found = value
         if found is None:
@@ -181,7 +191,7 @@ class _Reader:
             raise self._stop(event, f"a config is nested at most {DEEPEST_NESTING} deep.")
 
     def _stop(self, event: Any, text: str) -> InputError:
-        return refusal(self._path, [*self.problems, Problem(_line(event), text)])
+        return _refusal(self._path, self._content, [*self.problems, Problem(_line(event), text)])
 
 
 def _line(event: Any) -> int:

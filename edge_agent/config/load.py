@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from edge_agent.config.checks import Checks
-from edge_agent.config.document import Document, Problem, read_document, refusal
+from edge_agent.config.document import Document, Problem, read_document
 from edge_agent.config.schema import Config, as_name
 from edge_agent.config.sensor import Sensor
 from edge_agent.config.wording import explain, problem_at
@@ -34,7 +34,7 @@ def load_config(path: Path) -> Config:
     document = read_document(path)
     config, _, problems = _validate(document, live=True)
     if problems:
-        raise refusal(path, problems)
+        raise document.refusal(problems)
     return config
 
 
@@ -61,7 +61,7 @@ def load_setup(path: Path, load_model: Callable[[Path], Model], *, live: bool = 
             sensors.append(_settings(name, sensor, model, shadow))
             problems += (problem_at(document, place, text) for place, text in checks.fit(sensors[-1]))
     if problems:
-        raise refusal(path, problems)
+        raise document.refusal(problems)
     return Setup(config, tuple(sensors))
 
 
@@ -76,7 +76,7 @@ def _validate(document: Document, *, live: bool) -> tuple[Config, Checks, list[P
     except ValidationError as error:
         problems += explain(error, document)
         if not isinstance(written.get("sensors"), dict):
-            raise refusal(document.path, problems) from None
+            raise document.refusal(problems) from None
         sound = {key: dict(value) if isinstance(value, dict) else value for key, value in written.items()}
         for top, *inside in (finding["loc"] for finding in error.errors(include_url=False)):
             if inside and str(top) in sound:

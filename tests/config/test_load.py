@@ -162,9 +162,22 @@ def test_a_file_that_is_not_utf8_names_its_line(refusal):
     assert refusal(CONFIG.replace("tags:", "tags: # Mühle").encode("cp1252"))[0].startswith("unit3.yaml:4: this is not")
 
 
-def test_a_password_typed_into_the_config_is_not_repeated(refusal):
-    for typed in ("username: u, password: hunter2", "username: u, password: {value: hunter2}", "pasword: hunter2"):
-        assert "hunter2" not in str(refusal(CONFIG.replace("security: none", typed)))
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "password: hunter2",
+        "password: {value: hunter2}",
+        "pasword: hunter2",
+        "password: {hunter2}",
+        "password: *hunter2",
+        "password: a,hunter2",
+        "password: a,hunter2: b",
+        "password hunter2",
+        "password=hunter2",
+    ],
+)
+def test_a_password_typed_into_the_config_is_not_repeated(refusal, typed):
+    assert "hunter2" not in str(refusal(CONFIG.replace("security: none", f"username: u, {typed}")))
 
 
 @pytest.mark.parametrize(
