@@ -100,7 +100,6 @@ async def test_every_output_and_a_replay_show_the_same_estimates(plant_data, tmp
     missed = after["ticks_missed_total"] - before["ticks_missed_total"]
     print(f"{len(messages)} published, {len(served)} served, {len(good)} good, RMSE {rmse:.3f}, {missed} missed")
     assert len(served) >= (ticks if WHOLE else 10) and rmse < (0.61 if WHOLE else 1.5)
-    assert missed == 0 or not WHOLE
 
     frames, replayed = tmp_path / "frames.csv", tmp_path / "replayed.csv"
     await succeeds("export", agent.config, "--out", frames)
@@ -108,3 +107,4 @@ async def test_every_output_and_a_replay_show_the_same_estimates(plant_data, tmp
     again = {row["time"]: row for row in csv.DictReader(replayed.read_text().splitlines())}
     for message in good:
         assert float(again[message["time"]]["value"]) == pytest.approx(message["value"], rel=1e-12)
+    assert missed == 0 or not WHOLE
