@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_agent.core.calibration import Calibration
 from edge_agent.core.model import Model
 from edge_agent.durations import SECOND_NS
 from edge_agent.simulation.history import simulate
@@ -69,7 +68,7 @@ class Plant:
         """Returns each sensor's warm-up in seconds."""
         period_ns = int(PERIOD_S * SECOND_NS)
         mill = save_model(replace(load_model(_MILL_MODEL), period_ns=period_ns), self._folder / "mill.npz")
-        save_model(_clock_model(period_ns), self._folder / "clock.npz")
+        save_model(_clock_model(mill), self._folder / "clock.npz")
         return dict.fromkeys(CLOCKS, 0.0) | {MILL: mill.warm_up_ticks * PERIOD_S}
 
     def write_config(self, broker_url: str) -> Path:
@@ -98,10 +97,11 @@ class Plant:
         return write_config(self._folder / "soak.yaml", config)
 
 
-def _clock_model(period_ns: int) -> Model:
+def _clock_model(like: Model) -> Model:
     """Its estimate is its input. It has no warm-up and no check that could hide an old value."""
     one, wide = np.ones(1), 1e6
-    calibration = Calibration(
+    calibration = replace(
+        like.calibration,
         mean=0 * one,
         deviation=wide * one,
         low=-wide * one,
@@ -123,4 +123,4 @@ def _clock_model(period_ns: int) -> Model:
         sparse_target=False,
         longest_gap_ticks=0,
     )
-    return Model("time", ("clock",), {}, period_ns, (), linear_ensemble([1]), 0, calibration, {})
+    return Model("time", ("clock",), {}, like.period_ns, (), linear_ensemble([1]), 0, calibration, {})

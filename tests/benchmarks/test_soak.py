@@ -1,13 +1,19 @@
 """The soak's verdict is only worth having if each of its checks can fail."""
 
-from itertools import islice
+import json
+import time
+from itertools import count, islice
 
 import pytest
+from paho.mqtt.client import MQTT_ERR_SUCCESS, Client
+from paho.mqtt.enums import CallbackAPIVersion
 
+from benchmarks.soak.observer import Observer, remembering_broker
 from benchmarks.soak.plant import CLOCKS, MILL
 from benchmarks.soak.record import Footprint, Heard, Outage, Record
 from benchmarks.soak.schedule import Kind, Target, episodes, without_agent_kills
 from benchmarks.soak.verdict import judge, recoveries_s
+from tests.peers.loopback import eventually
 
 
 @pytest.fixture
@@ -81,3 +87,28 @@ def test_a_seed_gives_the_same_faults_of_every_kind():
     kinds = {(fault.target, fault.kind) for episode in first for fault in episode}
     later = {(fault.target, fault.kind) for episode in first for fault in without_agent_kills(episode)}
     assert len(kinds) == 7 and kinds - later == {(Target.AGENT, Kind.KILL)}
+
+
+async def test_the_observer_hears_all_that_a_broker_acknowledged_before_it_was_killed(tmp_path):
+    result = {"sensor": "a", "time": "2026-03-14T08:00:00Z", "quality": "bad", "value": None, "reason": None}
+    acknowledged, seqs = set(), count(1)
+    with remembering_broker(tmp_path) as broker, Observer(broker, 0, time.time) as observer:
+        await eventually(observer.ready.is_set)
+        broker.save()
+        await eventually((tmp_path / "mosquitto.db").exists)
+        for _ in range(10):
+            agent, seq_of = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False), {}
+            agent.on_publish = lambda _, seq_of, packet_id, *__: acknowledged.add(seq_of[packet_id])
+            agent.user_data_set(seq_of)
+            agent.connect("127.0.0.1", broker.port)
+            enough = len(acknowledged) + 50
+            while len(acknowledged) < enough or not observer.ready.is_set():
+                for seq in islice(seqs, 2):
+                    seq_of[agent.publish("softsensors/a", json.dumps(result | {"seq": seq}), 1).mid] = seq
+                agent.loop(0.01)
+            broker.kill()
+            while agent.loop_read() == MQTT_ERR_SUCCESS and agent.socket():
+                pass
+            await eventually(lambda: not observer.ready.is_set())
+            broker.start()
+        await eventually(lambda: acknowledged <= {heard.seq for heard in observer.heard})
