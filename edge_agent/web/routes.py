@@ -55,6 +55,7 @@ class Routes:
         self._vitals = vitals
         self._card = card
         self._pacer = Pacer()
+        self._metrics_pacer = Pacer()  # Its own, so that many viewers cannot make a scrape time out.
         self._views = Views(board, vitals, archive, self._pacer)
         self._names = {"localhost", socket.gethostname().lower(), settings.host, *settings.hosts}
         self._files = {
@@ -119,7 +120,7 @@ class Routes:
         return _json(body, status=200 if vitals.ticking else 503)
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        body = await metrics.exposition(self._board, self._vitals, self._pacer)
+        body = await metrics.exposition(self._board, self._vitals, self._metrics_pacer)
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: metrics.CONTENT_TYPE})
 
     async def _overview(self, request: web.Request) -> web.Response:
