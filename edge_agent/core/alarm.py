@@ -35,7 +35,7 @@ class Event(StrEnum):
     UNSHELVED = "unshelved"
     SUPPRESSED = "suppressed"
     UNSUPPRESSED = "unsuppressed"
-    REWORDED = "reworded"  # Still active, with another suspect.
+    REWORDED = "reworded"  # Still active, and its suspect has become known.
 
 
 # Shelving and suppression hide this cycle and do not stop it.
@@ -44,6 +44,7 @@ NEXT_STATE = {
     (AlarmState.ACTIVE, Event.ACKNOWLEDGED): AlarmState.ACKNOWLEDGED,
     (AlarmState.ACTIVE, Event.CLEARED): AlarmState.RETURNED,
     (AlarmState.ACKNOWLEDGED, Event.CLEARED): AlarmState.NORMAL,
+    (AlarmState.ACKNOWLEDGED, Event.RAISED): AlarmState.ACTIVE,  # Another tag is at fault now.
     (AlarmState.ACKNOWLEDGED, Event.UNSHELVED): AlarmState.ACTIVE,
     (AlarmState.RETURNED, Event.ACKNOWLEDGED): AlarmState.NORMAL,
     (AlarmState.RETURNED, Event.RAISED): AlarmState.ACTIVE,

@@ -24,7 +24,8 @@ class Annunciator:
         self.alarms = {cause: Alarm(sensor, cause) for cause in Cause}
         self.shelf_ends_ns: dict[Cause, int] = {}  # Steady time, which a step of the clock does not move.
 
-    def update(self, settings: SensorSettings, conditions: int, result: Result) -> list[Alarm]:
+    def update(self, settings: SensorSettings, conditions: int, result: Result, named: str | None) -> list[Alarm]:
+        """`named` is the input that the result's reason names, if it names one."""
         changes, suppressed = [], bool(conditions & SUPPRESSED_BIT)
         for cause in Cause:
             alarm, present = self.alarms[cause], bool(conditions >> Condition[cause.name] & 1)
@@ -33,10 +34,10 @@ class Annunciator:
                 # An alarm with nothing to show has nothing to hide, so a stop is silent.
                 if alarm.cycle is not AlarmState.NORMAL:
                     changes.append(self._apply(alarm, Event.SUPPRESSED if suppressed else Event.UNSUPPRESSED, result))
-            alarm, suspect = self.alarms[cause], _suspect(settings, cause, result)
+            alarm, suspect = self.alarms[cause], _suspect(settings, cause, result, named)
             if present and (not alarm.active or suspect not in (None, UNKNOWN, alarm.suspect)):
-                event = Event.REWORDED if alarm.active else Event.RAISED
-                raised_ns = alarm.raised_ns if alarm.active else result.time_ns
+                event = Event.REWORDED if alarm.active and alarm.suspect in (None, UNKNOWN) else Event.RAISED
+                raised_ns = alarm.raised_ns if event is Event.REWORDED else result.time_ns
                 message = wording.alarm_message(settings, cause, result)
                 changes.append(
                     self._apply(replace(alarm, message=message, suspect=suspect, raised_ns=raised_ns), event, result)
@@ -89,14 +90,12 @@ class Annunciator:
         return changed
 
 
-def _suspect(settings: SensorSettings, cause: Cause, result: Result) -> str | None:
-    """The result's suspect, if it is one that this cause can have."""
+def _suspect(settings: SensorSettings, cause: Cause, result: Result, named: str | None) -> str | None:
+    """Who an alarm of this cause is about, as far as this result tells."""
     if cause is Cause.HARD_SENSOR:
         return settings.hard_sensor
     if cause is Cause.PROCESS:
         return PROCESS
-    if cause is Cause.DRIFT and (result.suspect == settings.hard_sensor or result.reason is None):
-        return result.suspect
-    if cause is Cause.INPUT and result.suspect not in (settings.hard_sensor, PROCESS) and result.reason is not None:
-        return result.suspect
-    return None
+    if cause is Cause.DRIFT:
+        return settings.hard_sensor if result.suspect == settings.hard_sensor else UNKNOWN
+    return named if (result.value is None) == (cause is Cause.NO_ESTIMATE) else None

@@ -4,7 +4,7 @@ import math
 
 from edge_agent.core.calibration import FILTER_TICKS
 from edge_agent.core.drift import LARGEST_STEP
-from edge_agent.core.records import Record, Source, Suspect
+from edge_agent.core.records import Record, Source, Suspect, Why
 from edge_agent.kernels import kernel
 from edge_agent.tags import Quality
 
@@ -12,14 +12,17 @@ from edge_agent.tags import Quality
 @kernel
 def choose_best(plan: Record, state: Record, row: Record, hard_quality: int, hard_frozen: bool) -> None:
     """A change of source starts from the last value and fades to the new source, so a controller sees no bump."""
-    half_width = row.high - row.value
-    # A gross jump must not be passed on while the drift alarm is still filtering it.
-    jumped = row.quality == Quality.GOOD and abs(row.hard - row.value) > max(LARGEST_STEP * row.limit, 3 * half_width)
+    # A gross error must not be passed on as good while the drift alarm is still filtering it, or is suspended.
+    apart = abs(row.hard - row.value) > max(LARGEST_STEP * row.limit, 3 * (row.high - row.value))
+    jumped = apart and row.why <= Why.DISPUTED
+    span = plan.target_high - plan.target_low
+    wild = not plan.target_low - span <= row.hard <= plan.target_high + span
     condemned = hard_frozen or jumped or state.maintenance or state.drift_suspect == Suspect.HARD_SENSOR
     preferred = hard_quality == Quality.GOOD and not plan.sparse_target
     if not condemned and hard_quality != Quality.BAD and (preferred or row.quality == Quality.BAD):
         source, value = Source.HARD.value, row.hard
-        doubted = not preferred or state.drift_suspect == Suspect.UNKNOWN
+        unexplained = apart and state.verdict == Suspect.NONE
+        doubted = not preferred or wild or unexplained or state.drift_suspect == Suspect.UNKNOWN
         quality = Quality.UNCERTAIN.value if doubted else Quality.GOOD.value
     elif row.quality != Quality.BAD:
         source, value, quality = Source.ESTIMATE.value, row.value, row.quality

@@ -39,6 +39,7 @@ class Calibration:
     target_frozen_ticks: int
     sparse_target: bool  # Trained on occasional samples, so the hard sensor counts only when it changes.
     longest_gap_ticks: int  # Up to so many missing ticks are bridged without warming up again.
+    target_delay_ns: int = 0  # How long after a sample is taken its value is logged.
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}

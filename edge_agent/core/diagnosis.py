@@ -8,7 +8,7 @@ distance. One frame shows what is unfamiliar; the filtered z shows what is wrong
 import math
 
 from edge_agent.core.calibration import FILTER_TICKS
-from edge_agent.core.records import NO_TAG, Record, Records, Suspect
+from edge_agent.core.records import Record, Records, Suspect
 from edge_agent.kernels import Floats, kernel
 
 # What is raised at a limit is cleared at this share of it.
@@ -29,6 +29,8 @@ _MISMATCH_WEIGHT = 20.0
 _TIE = 3.0
 # In squared limits: how much better one explanation of the residual must be than the other.
 _EVIDENCE = 0.15
+# In squared limits: more than chance leaves. Training's peak is 1/HEADROOM².
+_IMPLAUSIBLE = 0.6
 
 
 @kernel
@@ -154,22 +156,27 @@ def _verdict(
             return best if lead > (0.0 if state.verdict == best else _TIE) else Suspect.SOME_INPUT.value
         if upset:
             return Suspect.PROCESS.value
-    # An error too small for the other inputs to show can still be large in the residual.
+    # An error that the other inputs barely show can still be large in the residual.
     if hard_known and abs(state.mismatch) > share:
-        rival, evidence = _rival(plan, inputs, precision, state.mismatch, NO_TAG)
-        if evidence > share**2 * _EVIDENCE:
-            return rival
+        return _rival(plan, inputs, precision, state.mismatch, share)
     return Suspect.NONE.value
 
 
 @kernel
 def blames_hard_sensor(plan: Record, state: Record, inputs: Records, precision: Floats) -> bool:
-    """Whether the inputs, but for a convicted one, are ordinary, and none of them could be causing the residual."""
-    convicted, upset = max(state.verdict, NO_TAG), state.upset
-    if convicted != NO_TAG:
-        upset -= inputs[convicted].filtered_pull * input_error(inputs, precision, convicted)
-    evidence = _rival(plan, inputs, precision, state.residual / plan.drift_limit, convicted)[1]
-    return bool(evidence < -_EVIDENCE and upset < plan.upset_limit / HEADROOM**2)
+    """Whether the inputs are ordinary, and each has been ruled out as the residual's cause.
+
+    An input that the others say little about is ruled out only at an end of its range, so that is remembered.
+    Beside a convicted input, one change in the process is likelier than a second wrong instrument.
+    """
+    blamed = state.verdict == Suspect.NONE and state.upset < plan.upset_limit / HEADROOM**2
+    for index in range(len(inputs)):
+        tag = inputs[index]
+        error = input_error(inputs, precision, index)
+        if_hard, if_input = _unexplained(plan, tag, error, state.residual / plan.drift_limit)
+        tag.ruled_out = tag.ruled_out or if_input > _IMPLAUSIBLE
+        blamed = blamed and tag.ruled_out != 0 and if_hard < if_input + _EVIDENCE
+    return bool(blamed)
 
 
 @kernel
@@ -193,19 +200,23 @@ def _likeliest(plan: Record, state: Record, inputs: Records, precision: Floats, 
 
 
 @kernel
-def _rival(plan: Record, inputs: Records, precision: Floats, r: float, corrected: int) -> tuple[int, float]:
-    """The input that best explains a residual of r limits, and by how much it does so better than the hard sensor.
-
-    In units of their limits, let u be an input's disagreement with the others, and k the residual that u = 1 would
-    cause. Blaming the hard sensor leaves u² unexplained; blaming the input, (r − ku)²/(1 + k²).
-    """
-    correction = 0.0 if corrected == NO_TAG else input_error(inputs, precision, corrected)
-    rival, evidence = NO_TAG, -math.inf
+def _rival(plan: Record, inputs: Records, precision: Floats, r: float, share: float) -> int:
+    """The input, if any, that disagrees as it never did in training, and in the way that would cause the residual."""
+    rival, lead = Suspect.NONE.value, share**2 * _EVIDENCE
     for index in range(len(inputs)):
-        tag = inputs[index]
-        u = (tag.filtered_pull - precision[index, corrected] * correction) / precision[index, index] / tag.error_limit
-        k = -tag.sensitivity * tag.error_limit / plan.drift_limit
-        unexplained = (r - k * u) ** 2 / (1 + k * k)
-        if index != corrected and unexplained < r * r / 2 and u * u - unexplained > evidence:
-            rival, evidence = index, u * u - unexplained
-    return rival, evidence
+        if_hard, if_input = _unexplained(plan, inputs[index], input_error(inputs, precision, index), r)
+        if if_hard > share**2 * _IMPLAUSIBLE and if_input < r * r / 2 and if_hard - if_input > lead:
+            rival, lead = index, if_hard - if_input
+    return rival
+
+
+@kernel
+def _unexplained(plan: Record, tag: Record, error: float, r: float) -> tuple[float, float]:
+    """What is left to chance by blaming a residual of r limits on the hard sensor, and by blaming it on this input.
+
+    In units of their limits, let u be the input's disagreement with the others, and k the residual that u = 1 would
+    cause. Blaming the hard sensor leaves u²; blaming the input, (r − ku)²/(1 + k²).
+    """
+    u = error / tag.error_limit
+    k = -tag.sensitivity * tag.error_limit / plan.drift_limit
+    return u * u, (r - k * u) ** 2 / (1 + k * k)

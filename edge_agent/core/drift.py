@@ -26,11 +26,13 @@ def debounce(state: Record, condition: int, present: bool, delay_ticks: int) -> 
 
 
 @kernel
-def judge(plan: Record, state: Record, inputs: Records, precision: Floats, row: Record, now_ns: int) -> None:
+def judge(
+    plan: Record, state: Record, inputs: Records, precision: Floats, row: Record, residual: float, now_ns: int
+) -> None:
     """One tick on which both values can be trusted. Once named, the hard sensor stays named."""
     # The step may grow with the filtered value, which so reaches a gross error in a few time constants.
     allowed = max(LARGEST_STEP * max(row.limit, plan.drift_limit), 2 * abs(state.residual))
-    step = min(max(row.hard - row.value - state.residual, -allowed), allowed)
+    step = min(max(residual - state.residual, -allowed), allowed)
     state.residual += step / (FILTER_SAMPLES if plan.sparse_target else FILTER_TICKS)
     if abs(state.residual) < CALM_SHARE * min(row.limit, plan.drift_limit) or state.drift_calm_ns == 0:
         state.drift_calm_ns = now_ns
@@ -46,6 +48,8 @@ def judge(plan: Record, state: Record, inputs: Records, precision: Floats, row: 
     debounce(state, drift, abs(state.residual) > limit, delay_ticks)
     if not state.conditions[drift]:
         state.drift_suspect = Suspect.NONE.value
+        for index in range(len(inputs)):
+            inputs[index].ruled_out = 0
     elif state.drift_suspect != Suspect.HARD_SENSOR:
         named = abs(state.residual) > limit and blames_hard_sensor(plan, state, inputs, precision)
         state.drift_suspect = Suspect.HARD_SENSOR.value if named else Suspect.UNKNOWN.value

@@ -76,11 +76,14 @@ def farthest_outside(inputs: Records, x: Floats) -> tuple[int, float]:
 
 @kernel
 def note_stop(plan: Record, state: Record, inputs: Records) -> None:
-    """Tags stand still in a stopped plant, which is no fault of theirs."""
+    """Tags stand still in a stopped plant, which is no fault of theirs. One that was frozen before stays so."""
     state.start_up_left = plan.start_up_ticks
-    state.familiar_ticks = state.hard_unchanged_ticks = state.fed = 0
+    state.familiar_ticks = state.fed = 0
+    if state.hard_unchanged_ticks < plan.hard_frozen_ticks:
+        state.hard_unchanged_ticks = 0
     for index in range(len(inputs)):
-        inputs[index].unchanged_ticks = 0
+        if inputs[index].unchanged_ticks < inputs[index].frozen_ticks:
+            inputs[index].unchanged_ticks = 0
 
 
 @kernel

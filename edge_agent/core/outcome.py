@@ -16,18 +16,20 @@ _NO_ESTIMATE = Condition.NO_ESTIMATE.value
 
 
 @kernel
-def update_conditions(plan: Record, state: Record, row: Record, hard_failed: bool) -> None:
+def update_conditions(plan: Record, state: Record, row: Record, hard_failed: bool, all_inputs_failed: bool) -> None:
     # A cold plant has no heat balance yet.
     expected = row.why == Why.UNDEFINED and state.start_up_left > 0
     debounce(state, _NO_ESTIMATE, row.quality == Quality.BAD and not expected, plan.failure_delay_ticks)
-    if row.quality == Quality.BAD or state.start_up_left > 0:
+    if all_inputs_failed or state.start_up_left > 0:
         return  # Neither a lost link nor a start-up proves anything about one tag, so the other alarms hold.
     watched = plan.hard_column != NO_TAG and not plan.sparse_target and not state.maintenance
     debounce(state, _HARD_SENSOR, watched and hard_failed, plan.failure_delay_ticks)
+    if row.quality == Quality.BAD:
+        return
     debounce(state, _PROCESS, state.verdict == Suspect.PROCESS, plan.verdict_delay_ticks)
     # The tail of an upset can look like one wrong input.
     convicted = (state.verdict >= 0 or state.verdict == Suspect.SOME_INPUT) and not state.conditions[_PROCESS]
-    debounce(state, _INPUT, convicted or row.why >= Why.FROZEN, plan.verdict_delay_ticks)
+    debounce(state, _INPUT, convicted or row.why >= Why.UNCERTAIN_INPUT, plan.verdict_delay_ticks)
     # One alarm per cause: a drift alarm of unknown cause gives way to the one that explains its residual.
     explained = (state.conditions[_INPUT] or state.conditions[_PROCESS]) and abs(state.residual) < row.limit / 2
     if explained and state.drift_suspect == Suspect.UNKNOWN:
@@ -68,7 +70,9 @@ def _name_input(inputs: Records, precision: Floats, row: Record, index: int) -> 
 
 @kernel
 def summarise(plan: Record, state: Record, row: Record, judged: bool) -> None:
-    row.conditions = SUPPRESSED_BIT if state.maintenance or state.start_up_left > 0 else 0
+    # A tag that stays dead after a stop is just what the operator needs to hear of.
+    starting = state.start_up_left > 0 and row.why != Why.BAD_INPUT and row.why != Why.BAD_RUNNING
+    row.conditions = SUPPRESSED_BIT if state.maintenance or starting else 0
     for condition in range(len(state.conditions)):
         row.conditions |= state.conditions[condition] << condition
     if state.conditions[_DRIFT]:

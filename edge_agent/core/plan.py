@@ -25,6 +25,9 @@ _CALIBRATED = (
     "interval_floor",
     "interval_per_spread",
     "interval_per_distance",
+    "target_low",
+    "target_high",
+    "target_delay_ns",
     "sparse_target",
     "longest_gap_ticks",
 )
@@ -48,8 +51,13 @@ def plan_record(settings: SensorSettings) -> Records:
     plan["running_below"] = math.inf if running is None or running.below is None else running.below
     if tolerance is None:
         plan["tolerance"] = model.calibration.drift_limit
+    elif tolerance.relative:
+        # A share of an estimate near zero would be less than the noise.
+        largest = max(abs(model.calibration.target_low), abs(model.calibration.target_high))
+        plan["tolerance"] = min(model.calibration.drift_limit, tolerance.amount * largest)
+        plan["tolerance_share"] = tolerance.amount
     else:
-        plan["tolerance_share" if tolerance.relative else "tolerance"] = tolerance.amount
+        plan["tolerance"] = tolerance.amount
     return plan
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from edge_agent.core.alarm import Alarm
 from edge_agent.core.annunciator import Annunciator
 from edge_agent.core.frame import Frame
-from edge_agent.core.records import ROW, Records
+from edge_agent.core.records import ROW, Records, Why
 from edge_agent.core.result import Result
 from edge_agent.core.sensor import SoftSensor
 from edge_agent.core.settings import SensorSettings
@@ -26,7 +27,10 @@ from edge_agent.tags import Quality
 LONGEST_MAINTENANCE_NS = 7 * 86_400 * SECOND_NS
 
 _NAMES = ROW.names or ()
-_WHY, _SUSPECT, _CONDITIONS = (_NAMES.index(name) for name in ("why", "suspect", "conditions"))
+# The fields of a row on which its alarms depend.
+_SIGNAL = ("conditions", "why", "why_tag", "suspect")
+_signal_of = itemgetter(*map(_NAMES.index, _SIGNAL))
+_TAG_AT_FAULT = (Why.CONVICTED, Why.UNCERTAIN_INPUT, Why.FROZEN, Why.RECONSTRUCTED, Why.BAD_INPUT)
 
 
 class Point:
@@ -65,9 +69,8 @@ class Point:
         self.sensor.run(values, qualities, steady_ns, self._row)
         row = self._row.item()
         self.latest = result = self.sensor.result(row, frame.time_ns, frame.steady_ns, frame.reasons)
-        if (signal := (row[_CONDITIONS], row[_SUSPECT], row[_WHY])) != self._signal:
-            self._signal = signal
-            self.changes += self.annunciator.update(self.settings, row[_CONDITIONS], result)
+        if (signal := _signal_of(row)) != self._signal:
+            self._annunciate(signal, result)
         if self.settings.reference is not None:
             self._watch_reference(values[0], qualities[0], Moment(frame.time_ns, frame.steady_ns))
         return result
@@ -93,14 +96,13 @@ class Point:
                 now_ns = int(time_ns[end - 1])
                 self._watch_reference(values[end - 1], qualities[end - 1], Moment(now_ns, now_ns))
         changed = np.zeros(len(rows), bool)
-        for name in ("conditions", "suspect", "why"):
+        for name in _SIGNAL:
             changed |= np.diff(rows[name], prepend=-99) != 0
         # With no condition standing before or after, a change is nothing to the alarms.
         changed &= (rows["conditions"] != 0) | (np.diff(rows["conditions"], prepend=-1) != 0)
         for tick in np.flatnonzero(changed).tolist():
             row, now_ns = rows[tick].item(), int(time_ns[tick])
-            result = self.sensor.result(row, now_ns, now_ns, {})
-            self.changes += self.annunciator.update(self.settings, row[_CONDITIONS], result)
+            self._annunciate(_signal_of(row), self.sensor.result(row, now_ns, now_ns, {}))
         return rows
 
     def take_events(self) -> tuple[list[Alarm], list[Notice]]:
@@ -175,6 +177,11 @@ class Point:
         self.changes += self.annunciator.expire_shelves(now)
         if self.maintenance_ends_ns is not None and self.maintenance_ends_ns <= now.steady_ns:
             self.notices.append(self.end_maintenance("maintenance_expired"))
+
+    def _annunciate(self, signal: tuple[int, ...], result: Result) -> None:
+        self._signal = conditions, why, why_tag, _ = signal
+        named = self.sensor.tags[why_tag] if why in _TAG_AT_FAULT else None
+        self.changes += self.annunciator.update(self.settings, conditions, result, named)
 
     def _watch_reference(self, values: Floats, qualities: NDArray[np.int8], now: Moment) -> None:
         assert self.settings.reference is not None

@@ -18,6 +18,7 @@ class Why(IntEnum):
     """Why an estimate is not good. Of several reasons, the last in this list is given."""
 
     GOOD = 0
+    DISPUTED = auto()
     UNFAMILIAR = auto()
     SPIKE = auto()
     WARMING_UP = auto()
@@ -87,17 +88,17 @@ def _record(floats: str, ints: str, *arrays: tuple[str, str, int]) -> np.dtype[n
 # What settings and calibration fix for one sensor. Columns are places in the frame, or NO_TAG.
 PLAN = _record(
     "running_above running_below distance_limit upset_limit drift_limit tolerance tolerance_share"
-    " interval_floor interval_per_spread interval_per_distance",
+    " interval_floor interval_per_spread interval_per_distance target_low target_high",
     "period_ns hard_column running_column warm_up_ticks longest_gap_ticks start_up_ticks on_delay_ticks"
-    " failure_delay_ticks verdict_delay_ticks settling_ticks hard_frozen_ticks sparse_target slot_ns",
+    " failure_delay_ticks verdict_delay_ticks settling_ticks hard_frozen_ticks sparse_target target_delay_ns slot_ns",
 )
 
 # One input: its calibration, its place at this tick (z, pull), and what it carries to the next tick.
 INPUT = _record(
     "mean deviation low high error_limit sensitivity ride_error z pull last filtered_z filtered_pull",
-    "column frozen_ticks unchanged_ticks calm_ns",
+    "column frozen_ticks unchanged_ticks calm_ns ruled_out",
 )
-INPUT_STATE = ("last", "filtered_z", "filtered_pull", "unchanged_ticks", "calm_ns")
+INPUT_STATE = ("last", "filtered_z", "filtered_pull", "unchanged_ticks", "calm_ns", "ruled_out")
 
 # What a sensor carries from tick to tick, beside the networks' memory. A `calm_ns` is when all was last well.
 STATE = _record(

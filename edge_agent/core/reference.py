@@ -44,6 +44,13 @@ def remember_estimate(plan: Record, state: Record, history: Floats, raw: float, 
         history[slot % SLOTS] = state.slot_sum / state.slot_ticks
 
 
+@kernel
+def estimate_at(plan: Record, state: Record, history: Floats, then_ns: int) -> float:
+    """The raw estimate of a past time, or NaN if none is on hand."""
+    slot = then_ns // plan.slot_ns
+    return float(history[slot % SLOTS]) if state.slot - SLOTS < slot <= state.slot else math.nan
+
+
 def correct(
     calibration: Calibration, plan: Record, state: Record, history: Floats, sample: float, taken_ns: int
 ) -> Correction:

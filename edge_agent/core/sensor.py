@@ -108,19 +108,18 @@ class SoftSensor:
         self._state["maintenance"] = on
 
     def reset_detector(self) -> None:
-        """Forget all evidence, as after an instrument was adjusted."""
-        for name in ("residual", "mismatch", "upset", "conditions", "timers", "hard_unchanged_ticks"):
-            self._state[name] = 0
-        self._state["verdict"] = self._state["hint"] = self._state["drift_suspect"] = Suspect.NONE
-        for name in ("filtered_z", "filtered_pull", "unchanged_ticks"):
-            self._inputs[name] = 0
+        """Forget the evidence against the hard sensor, which may have been adjusted."""
+        self._state["residual"] = self._state["mismatch"] = self._state["hard_unchanged_ticks"] = 0
+        self._state["drift_suspect"] = Suspect.NONE
+        for condition in (Condition.DRIFT, Condition.HARD_SENSOR):
+            self._state["conditions"][0, condition] = self._state["timers"][0, condition] = 0
 
     def snapshot(self) -> dict[str, Any]:
         """Plain JSON. Floats are kept as their bytes, which is exact and quick."""
         state = self._state[0]
         arrays = {"memory": self._memory, "last_x": self._last_x} | {name: self._inputs[name] for name in INPUT_STATE}
         # A day of estimates is most of the size, so it is kept only where samples are in use.
-        if self.settings.reference or state["bias"]:
+        if self.settings.reference or state["bias"] or self.settings.model.calibration.target_delay_ns:
             arrays["history"] = self._history
         return {
             "model": self.settings.model.id,

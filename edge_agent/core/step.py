@@ -1,6 +1,7 @@
 """A soft sensor's tick from end to end, as one kernel. `run` calls it with one frame and `replay` with many."""
 
 import math
+from typing import NamedTuple
 
 from numpy import int8
 from numpy.typing import NDArray
@@ -11,10 +12,18 @@ from edge_agent.core.context import feed, note_doubt
 from edge_agent.core.mechanism import derive
 from edge_agent.core.outcome import name_suspect, summarise, update_conditions
 from edge_agent.core.records import NO_TAG, Condition, Record, Records, Suspect, Why
-from edge_agent.core.reference import remember_estimate
+from edge_agent.core.reference import estimate_at, remember_estimate
 from edge_agent.kernels import Floats, Ints, kernel
 from edge_agent.networks.ensemble import Weights, held_input
 from edge_agent.tags import Quality
+
+
+class JointCheck(NamedTuple):
+    distance: float
+    familiar: bool
+    wild: bool  # So far off as to spoil later estimates.
+    gain: float  # With which the filters took in this frame; 0 if they did not.
+    left_out: float  # What a stand-in kept out of the estimate.
 
 
 @kernel
@@ -42,21 +51,21 @@ def run_ticks(
         row.hard, hard_quality, hard_frozen = guard.read_hard_sensor(plan, state, values[tick], qualities[tick])
         row.value = row.raw = row.low = row.high = row.limit = math.nan
         hard_known = hard_quality == Quality.GOOD and not hard_frozen and not state.maintenance
-        judged = False
+        judged, familiar, all_failed = False, False, row.why == Why.BAD_RUNNING
 
         if row.why == Why.STOPPED:
             _stop(plan, state, inputs)
         elif row.why != Why.BAD_RUNNING:
             trouble, troubled_tag, troubled = guard.read_inputs(inputs, values[tick], qualities[tick], x)
+            all_failed = trouble == Why.BAD_INPUT and troubled == len(inputs)
             stand_in = _stand_in(state, inputs, trouble, troubled_tag, troubled)
             if stand_in != NO_TAG and trouble == Why.BAD_INPUT:
                 x[stand_in] = inputs[stand_in].mean
             else:
                 _note(row, trouble, troubled_tag)
             if row.why < Why.UNDEFINED:
-                distance, familiar, wild, gain, left_out = _check_jointly(
-                    plan, state, inputs, precision, x, row, stand_in, row.why == Why.GOOD and troubled == 0, now_ns
-                )
+                check = _check_jointly(plan, state, inputs, precision, x, row, stand_in, troubled == 0, now_ns)
+                familiar = check.familiar
                 undefined = derive(recipe, x)
                 if undefined >= 0:
                     _note(row, Why.UNDEFINED.value, undefined)
@@ -65,26 +74,28 @@ def run_ticks(
                     held = held_input(weights, memory)
                     if held >= 0:
                         _note(row, Why.SPIKE.value, held)
-                    _add_interval(plan, state, inputs, row, spread, distance, stand_in)
-                    spoiled = wild and held < 0
-                    sound = _diagnose(
-                        plan, state, inputs, precision, row, hard_known, gain, left_out, troubled > 0, spoiled
-                    )
-                    judged = sound and familiar and held < 0 and gain > 0 and hard_known
-                    judged = judged and not (plan.sparse_target and state.hard_unchanged_ticks > 0)
+                    _add_interval(plan, state, inputs, row, spread, check.distance, stand_in)
+                    harmless = _diagnose(plan, state, inputs, precision, row, check, hard_known)
+                    note_doubt(plan, state, troubled > 0 or not harmless, check.wild and held < 0)
+                    if state.warm_up_left > 0:
+                        _note(row, Why.WARMING_UP.value, NO_TAG)
+                    elif harmless and familiar and held < 0 and check.gain > 0 and hard_known:
+                        judged = _judge_drift(plan, state, inputs, precision, history, row, now_ns)
 
+        if row.why != Why.STOPPED and guard.starting_up(state, familiar):
+            _note(row, Why.STARTING_UP.value, NO_TAG)
+        if state.drift_suspect == Suspect.UNKNOWN:
+            _note(row, Why.DISPUTED.value, NO_TAG)
         if row.why == Why.GOOD:
             row.quality = Quality.GOOD.value
         else:
             row.quality = Quality.UNCERTAIN.value if row.why < Why.UNDEFINED else Quality.BAD.value
-        if judged:
-            drift.judge(plan, state, inputs, precision, row, now_ns)
         if row.why != Why.STOPPED:
-            update_conditions(plan, state, row, hard_quality == Quality.BAD or hard_frozen)
+            update_conditions(plan, state, row, hard_quality != Quality.GOOD or hard_frozen, all_failed)
         name_suspect(plan, state, inputs, precision, row, hard_frozen, now_ns)
         summarise(plan, state, row, judged)
         choose_best(plan, state, row, hard_quality, hard_frozen)
-        remember_estimate(plan, state, history, row.raw if row.why == Why.GOOD else math.nan, now_ns)
+        remember_estimate(plan, state, history, row.raw if row.why <= Why.DISPUTED else math.nan, now_ns)
 
 
 @kernel
@@ -115,12 +126,10 @@ def _check_jointly(
     stand_in: int,
     all_present: bool,
     now_ns: int,
-) -> tuple[float, bool, bool, float, float]:
-    """Returns the frame's distance; whether it is familiar, and whether so wild as to spoil later estimates; the
-    filters' gain; and what a stand-in kept out of the estimate."""
+) -> JointCheck:
     distance, oddest = diagnosis.measure(inputs, precision, x)
     gain = left_out = 0.0
-    if all_present and state.start_up_left == 0:
+    if all_present and row.why == Why.GOOD and state.start_up_left == 0:
         gain = diagnosis.follow(plan, state, inputs, precision, now_ns)
     if stand_in != NO_TAG:
         tag = inputs[stand_in]
@@ -137,9 +146,7 @@ def _check_jointly(
         shift = inputs[oddest].sensitivity * inputs[oddest].pull / precision[oddest, oddest]
         wild = wild or abs(shift) > drift.LARGEST_STEP * (plan.drift_limit + plan.interval_floor)
     familiar = excess <= guard.ENVELOPE_MARGIN and distance <= plan.distance_limit
-    if guard.starting_up(state, familiar):
-        _note(row, Why.STARTING_UP.value, NO_TAG)
-    return distance, familiar, wild, gain, left_out
+    return JointCheck(distance, familiar, wild, gain, left_out)
 
 
 @kernel
@@ -152,28 +159,20 @@ def _add_interval(
         half_width += inputs[stand_in].ride_error
     row.value = row.raw + state.bias
     row.low, row.high = row.value - half_width, row.value + half_width
-    row.limit = plan.tolerance + plan.tolerance_share * abs(row.value)
+    row.limit = max(plan.tolerance, plan.tolerance_share * abs(row.value))
 
 
 @kernel
 def _diagnose(
-    plan: Record,
-    state: Record,
-    inputs: Records,
-    precision: Floats,
-    row: Record,
-    hard_known: bool,
-    gain: float,
-    left_out: float,
-    troubled: bool,
-    spoiled: bool,
+    plan: Record, state: Record, inputs: Records, precision: Floats, row: Record, check: JointCheck, hard_known: bool
 ) -> bool:
     """Reach a verdict on the inputs. Returns whether the estimate is still fit to judge the hard sensor by."""
-    hard_known = hard_known and not plan.sparse_target and state.drift_suspect != Suspect.HARD_SENSOR
+    hard_known = hard_known and not plan.sparse_target and not plan.target_delay_ns
+    hard_known = hard_known and state.drift_suspect != Suspect.HARD_SENSOR
     if hard_known:
-        diagnosis.follow_mismatch(plan, state, row.hard - row.value - left_out, gain)
+        diagnosis.follow_mismatch(plan, state, row.hard - row.value - check.left_out, check.gain)
     else:
-        state.mismatch *= 1 - gain
+        state.mismatch *= 1 - check.gain
     diagnosis.judge(plan, state, inputs, precision, hard_known)
     if state.verdict >= 0:
         _note(row, Why.CONVICTED.value, state.verdict)
@@ -185,10 +184,21 @@ def _diagnose(
     harmless = diagnosis.harm(plan, state, inputs, precision) < math.inf
     if not harmless:
         drift.excuse(plan, state)
-    note_doubt(plan, state, troubled or not harmless, spoiled)
-    if state.warm_up_left > 0:
-        _note(row, Why.WARMING_UP.value, NO_TAG)
-    return bool(harmless and state.warm_up_left == 0)
+    return harmless
+
+
+@kernel
+def _judge_drift(
+    plan: Record, state: Record, inputs: Records, precision: Floats, history: Floats, row: Record, now_ns: int
+) -> bool:
+    """Returns whether there was anything to judge: a lab value counts once, and for the time it was taken."""
+    estimate = row.value
+    if plan.target_delay_ns:
+        estimate = estimate_at(plan, state, history, now_ns - plan.target_delay_ns) + state.bias
+    if math.isnan(estimate) or (plan.sparse_target and state.hard_unchanged_ticks > 0):
+        return False
+    drift.judge(plan, state, inputs, precision, row, row.hard - estimate, now_ns)
+    return True
 
 
 @kernel

@@ -11,6 +11,7 @@ _MOST_TAGS_NAMED = 4
 
 # They hold no live number, so a reason changes only when its cause does.
 _REASONS = {
+    Why.DISPUTED: "the estimate and {hard} disagree, and a wrong input cannot be ruled out",
     Why.UNFAMILIAR: "{tag} does not fit the other inputs: this combination was never seen in training",
     Why.WARMING_UP: "warming up",
     Why.STARTING_UP: "warming up after a stop",
@@ -52,6 +53,7 @@ def reason(settings: SensorSettings, tags: tuple[str, ...], why: Why, index: int
     calibration = settings.model.calibration
     return _REASONS[why].format(
         tag=tags[index],
+        hard=settings.hard_sensor,
         low=calibration.low[index],
         high=calibration.high[index],
         trouble=troubles.get(tags[index], "is uncertain"),
@@ -80,7 +82,7 @@ def alarm_message(settings: SensorSettings, cause: Cause, result: Result) -> str
             " Check the sensor against a reference, and look for a change in the process."
         )
     if cause is Cause.HARD_SENSOR:
-        state = "gives no value" if result.hard is None else "is frozen"
+        state = "gives no value" if result.hard is None else "is frozen or reports itself uncertain"
         return f"{hard} {state}. Check the transmitter and its wiring; until then use the best value."
     if cause is Cause.PROCESS:
         return (

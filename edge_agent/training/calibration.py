@@ -31,6 +31,7 @@ def calibrate(
     ensemble: Ensemble,
     recipe: Floats,
     warm_up_ticks: int,
+    target_delay_ns: int = 0,
 ) -> Calibration:
     """`inputs` [T, n] are the raw inputs. NaN marks a bad input, and a row with no target or no estimate."""
     whole = np.isfinite(inputs).all(axis=1)
@@ -79,6 +80,7 @@ def calibrate(
         target_frozen_ticks=0 if sparse else frozen_ticks(measured),
         sparse_target=bool(sparse),
         longest_gap_ticks=trials.longest_gap_ticks(noise / 2),
+        target_delay_ns=target_delay_ns,
     )
 
 
@@ -87,10 +89,9 @@ def _filtered(values: Floats, ticks: int) -> Floats:
     return filtered
 
 
-def _peak(sizes: Floats) -> Floats:
+def _peak(sizes: Floats) -> float:
     """The largest size, unless it towers so far above the rest that a few bad rows must have made it."""
-    peak: Floats = np.minimum(sizes.max(axis=0), 2.5 * np.quantile(sizes, 0.95, axis=0))
-    return peak
+    return float(min(sizes.max(), 2.5 * np.quantile(sizes, 0.95)))
 
 
 def _drift_limit(residuals: Floats, sparse: bool) -> float:
@@ -99,7 +100,7 @@ def _drift_limit(residuals: Floats, sparse: bool) -> float:
     ticks = FILTER_SAMPLES if sparse else FILTER_TICKS
     # A short record may never show what noise alone can do.
     by_noise = 3 * float(np.sqrt(np.mean(residuals**2) / (2 * ticks - 1)))
-    return HEADROOM * max(float(_peak(np.abs(_filtered(residuals, ticks)))), by_noise)
+    return HEADROOM * max(_peak(np.abs(_filtered(residuals, ticks))), by_noise)
 
 
 def _out_of_fold_disagreement(rows: Floats, cloud: Cloud) -> tuple[Floats, float, Floats]:
@@ -112,7 +113,11 @@ def _out_of_fold_disagreement(rows: Floats, cloud: Cloud) -> tuple[Floats, float
         z = _filtered(z, FILTER_TICKS)
         upsets.append(others.distance(z))
         errors.append(np.abs(others.errors(z)))
-    return np.concatenate(distances), float(np.sqrt(np.concatenate(upsets)).max()) ** 2, _peak(np.concatenate(errors))
+    return (
+        np.concatenate(distances),
+        float(np.sqrt(np.concatenate(upsets)).max()) ** 2,
+        np.concatenate(errors).max(axis=0),
+    )
 
 
 def _interval(errors: Floats, spread: Floats, distance: Floats) -> tuple[float, float, float]:

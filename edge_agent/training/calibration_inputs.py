@@ -6,6 +6,7 @@ import numpy as np
 
 from edge_agent.core.calibration import FILTER_TICKS
 from edge_agent.kernels import Flags, Floats
+from edge_agent.training.outliers import foreign
 
 # No two instruments agree for ever to better than this share of their standard deviation.
 _AGREEMENT = 0.05
@@ -63,7 +64,7 @@ def ordinary_rows(rows: Floats) -> Flags:
         distance = cloud.distance(cloud.standardise(rows).clip(-1e6, 1e6))
         usual = np.quantile(distance[candidates], 0.97)
         core = candidates & (distance <= usual)
-    ordinary: Flags = candidates & (distance <= 15 * max(usual, rows.shape[1]))
+    ordinary: Flags = candidates & ~foreign(rows, candidates & (distance > 15 * max(usual, rows.shape[1])))
     return ordinary
 
 

@@ -12,6 +12,8 @@ _MOST_SHARE = 0.03
 _GAP = 2.5  # The smallest outlier is this many times the largest ordinary size.
 _JUDGED_ROWS = 20_000
 _SHORTEST_RUN_TICKS = 3
+_STATE_TICKS = 30
+_STATE_RECURRENCES = 3
 
 
 def outlying_inputs(inputs: Floats) -> Flags:
@@ -32,9 +34,25 @@ def outlying_inputs(inputs: Floats) -> Flags:
         core = sample[sizes <= np.quantile(sizes, 1 - _MOST_SHARE)]
     parts = np.array_split(rows, 1 + len(rows) // _JUDGED_ROWS)
     sizes = np.concatenate([np.linalg.norm((inputs[part] - centre) @ whitening, axis=1) for part in parts])
-    outlying[rows] = _apart(sizes)
+    outlying[rows] = foreign(inputs[rows], _apart(sizes))
     runs = np.cumsum(np.diff(outlying, prepend=False))
     return np.asarray(outlying & (np.bincount(runs)[runs] >= _SHORTEST_RUN_TICKS))
+
+
+def foreign(rows: Floats, apart: Flags) -> Flags:
+    """Of the rows that stand apart, those that are not the plant's own.
+
+    A switch that is seldom on is the plant's own, and so is a state that lasts and comes back again and again.
+    """
+    apart = apart.copy()
+    for column in rows.T if apart.any() else ():
+        if len(np.unique(column)) == 2:
+            apart &= column == np.median(column)
+    episodes = np.flatnonzero(np.diff(apart, prepend=False, append=False)).reshape(-1, 2)
+    lasting = episodes[episodes[:, 1] - episodes[:, 0] >= _STATE_TICKS]
+    for first, end in lasting if len(lasting) >= _STATE_RECURRENCES else ():
+        apart[first:end] = False
+    return apart
 
 
 def outlying_samples(inputs: Floats, target: Floats) -> Flags:

@@ -70,6 +70,7 @@ def train(table: Table, options: TrainOptions, progress: Progress = lambda step,
             ensemble=ensemble,
             recipe=pack(dataset.derived, dataset.tags),
             warm_up_ticks=warm_up,
+            target_delay_ns=options.target_delay_ns,
         )
     model = Model(
         options.target,

@@ -41,10 +41,9 @@ def table(columns):
     return table_of(TAGS, np.column_stack([columns[tag] for tag in TAGS]))
 
 
-def train_on(columns, method=Method.LINEAR):
-    return identify(
-        train(table(columns), TrainOptions("flow", inputs=INPUTS, method=method, units={"flow": "t/h"})).model
-    )
+def train_on(columns, method=Method.LINEAR, inputs=INPUTS, **options):
+    chosen = TrainOptions("flow", inputs=inputs, method=method, units={"flow": "t/h"}, **options)
+    return identify(train(table(columns), chosen).model)
 
 
 @cache

@@ -40,13 +40,58 @@ def test_tolerance_hysteresis_and_on_delay():
     assert 500 <= (slow.alarms[0].time_ns - moment(0).time_ns) / SECOND_NS < 530
 
 
+def test_a_share_of_an_estimate_near_zero_is_not_less_than_the_noise():
+    def centred(columns):
+        return columns | {"flow": columns["flow"] - 60}
+
+    near_zero = train_on(centred(history(4000, seed=0)))
+    assert not Watch(centred(history(2000)), model=near_zero, tolerance=Tolerance(0.03, relative=True)).alarms
+
+
+@pytest.mark.parametrize("gain", [0.02, -0.02])
+def test_with_nothing_to_check_the_input_by_the_hard_sensor_is_not_blamed_and_nothing_is_good(gain):
+    watch = Watch(spoiled(2000, "feed", 300, gain), model=train_on(history(4000, seed=0), inputs=("feed",)))
+    assert watch.seen("drift", 400) == {"alarm"} and "flow" not in watch.seen("suspect")
+    assert watch.seen("quality", 400) == watch.seen("best_quality", 400) == {Quality.UNCERTAIN}
+
+
+def test_a_gross_hard_value_is_not_the_good_best_value_while_the_estimate_is_in_doubt():
+    columns = history(400)
+    columns["flow"][:] = -9999
+    columns["dp"][300:] = math.nan
+    assert not [result for result in Watch(columns).results if result.best_quality is Quality.GOOD and result.best < 0]
+
+
+def test_a_switch_that_is_seldom_on_is_part_of_the_plant():
+    def with_pump(columns):
+        columns["motor"] = 1.0 * (np.arange(len(columns["flow"])) % 2000 >= 1960)
+        return columns | {"flow": columns["flow"] + 2 * columns["motor"]}
+
+    watch = Watch(with_pump(history(2500)), model=train_on(with_pump(history(8000, seed=0)), inputs=(*INPUTS, "motor")))
+    assert watch.seen("quality", 1965, 2000) == {Quality.GOOD} and not watch.alarms
+
+
+def test_a_delayed_lab_value_is_compared_with_the_estimate_of_its_own_time():
+    def as_lab(columns, held):
+        taken = np.roll(columns["flow"], 180)
+        return columns | {
+            "flow": np.repeat(taken[30::60], 60)
+            if held
+            else np.where(np.arange(len(taken)) % 60 == 30, taken, math.nan)
+        }
+
+    lab_model = train_on(as_lab(history(12_000, seed=0), held=False), target_delay_ns=180 * SECOND_NS)
+    watch = Watch(as_lab(history(3000), held=True), model=lab_model)
+    assert "ok" in watch.seen("drift") and not watch.alarms
+
+
 def test_an_alarm_holds_while_no_judgement_is_possible():
     columns = spoiled(900, "flow", 200, 0.05, end=500)
     columns["flow"][500:700] = math.nan
     columns["dp"][700:] = math.nan
     watch = Watch(columns)
     assert watch.seen("drift", 300) == {"alarm"}
-    assert watch.events == ["drift raised", "hard_sensor raised", "no_estimate raised"]
+    assert watch.events == ["drift raised", "hard_sensor raised", "hard_sensor cleared", "no_estimate raised"]
 
 
 @pytest.mark.parametrize("tag", INPUTS)

@@ -60,6 +60,38 @@ def test_a_stop_suppresses_an_alarm_once_even_if_the_running_tag_chatters():
     assert [alarm.state for alarm in watch.alarms] == ["active", "suppressed", "active"]
 
 
+def test_an_input_that_stays_dead_after_a_stop_is_alarmed_and_a_frozen_sensor_stays_frozen():
+    columns = history(900)
+    columns["flow"][100:] = columns["flow"][100]
+    columns["motor"][400:500] = 0
+    columns["dp"][450:] = math.nan
+    watch = Watch(columns, running_when=RunningWhen("motor", above=0.5))
+    assert {alarm.cause: alarm.state for alarm in watch.alarms} == {"hard_sensor": "active", "no_estimate": "active"}
+    assert "hard" not in watch.seen("best_source", 200)
+
+
+def test_a_tag_that_stays_uncertain_is_alarmed():
+    doubtful = [(tick, tag) for tick in range(100, 500) for tag in ("dp", "flow")]
+    watch = Watch().step(frames(history(500), uncertain=doubtful))
+    assert [(alarm.cause, alarm.suspect) for alarm in watch.alarms] == [("hard_sensor", "flow"), ("input", "dp")]
+
+
+def test_an_acknowledged_alarm_sounds_again_for_another_tag():
+    columns = history(400)
+    columns["dp"][100:300] = columns["feed"][300:] = math.nan
+    watch = Watch().step(frames(columns)[:250])
+    watch.engine.acknowledge("mill", Cause.NO_ESTIMATE, moment(250), "operator", None)
+    last = watch.step(frames(columns)[250:]).alarms[-1]
+    assert (last.state, last.suspect) == ("active", "feed") and "feed has no value" in last.message
+
+
+def test_maintenance_of_the_hard_sensor_does_not_pardon_an_input():
+    every = frames(spoiled(800, "dp", 100, 0.1))
+    watch = Watch().step(every[:600])
+    watch.engine.begin_maintenance("mill", MINUTE_NS, moment(600))
+    assert watch.step(every[600:]).events == ["input raised", "input suppressed", "input unsuppressed"]
+
+
 def test_maintenance_records_as_found_and_as_left_and_resets_the_detector(drifting):
     watch = Watch().step(drifting[:900])
     found = watch.engine.begin_maintenance("mill", 60 * MINUTE_NS, moment(900)).details
