@@ -44,7 +44,7 @@ class Cloud:
 
 def plausible(values: Floats) -> Flags:
     """False for a value, such as -9999, that lies farther beyond the bulk than the bulk is wide."""
-    low, high = np.quantile(values, [0.02, 0.98], axis=0)
+    low, high = np.quantile(values, [0.02, 0.98], axis=0, method="nearest")
     # A tag that mostly stands still has no bulk to judge by.
     width = np.where(high > low, high - low, np.inf)
     within: Flags = (values >= low - 1.5 * width) & (values <= high + 1.5 * width)
