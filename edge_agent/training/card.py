@@ -13,7 +13,7 @@ from edge_agent.historian.table import Table
 from edge_agent.kernels import Floats
 from edge_agent.training.dataset import Dataset
 from edge_agent.training.fitting import Fitted
-from edge_agent.training.options import TrainOptions
+from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.probing import LONGEST_WARM_UP_TICKS, Effect
 
 
@@ -101,7 +101,7 @@ def _warnings(card: dict[str, Any], dataset: Dataset, fitted: Fitted, warm_up_ti
             f"The model's error is {rmse / mean:.0%} of that of always guessing the mean. Either"
             f' "{target}" moves little beside its own noise, or a tag that drives it is missing.'
         )
-    if mean > rmse > 1.1 * ridge:
+    if mean > rmse > 1.1 * ridge and card["method"] != Method.AUTO:
         yield f"Ridge regression's error is {1 - ridge / rmse:.0%} smaller than this model's. Try --method auto."
     if not card["data"]["running_when"] and (stopped := _share_near_zero(dataset.target[fitted.rows])):
         yield (
