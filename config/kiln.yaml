@@ -6,10 +6,12 @@
 #   mosquitto_sub -h 127.0.0.1 -t 'softsensors/#' -v
 #
 # The model ticks every 10 s, and its estimate is `uncertain` until it has warmed up.
-# Paths are relative to this file. docs/config.md has every setting.
+# Paths are relative to this file. docs/config.md has every setting. To make it a service (docs/deployment.md):
+#
+#   sudo python3 /opt/edge-agent/current/install.py add config/kiln.yaml config/kiln.npz
 
 name: kiln
-state_dir: state/kiln        # One folder for each agent.
+state_dir: state/kiln        # One folder for each agent. A service may write only in `state` and below.
 
 connections:
   broker:
@@ -34,7 +36,7 @@ tags:
 
 sensors:
   kiln_burning_zone:
-    model: ../models/kiln.npz                       # Trained on simulated data. A real kiln needs its own.
+    model: kiln.npz                                 # Trained on simulated data. A real kiln needs its own.
     hard_sensor: burning_zone_temp                  # The pyrometer, which reads low as its window fouls.
     running_when: {tag: pellet_feed, above: 100}
     # drift: {tolerance: 20}                        # In the hard sensor's unit. Left out, as training set it.

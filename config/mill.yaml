@@ -3,10 +3,12 @@
 #   edge-agent simulate mill --serve --fault sensor_drift,at=5min,size=10%,ramp=10min
 #   edge-agent run config/mill.yaml
 #
-# Paths are relative to this file. docs/config.md has every setting.
+# Paths are relative to this file. docs/config.md has every setting. To make it a service (docs/deployment.md):
+#
+#   sudo python3 /opt/edge-agent/current/install.py add config/mill.yaml config/mill.npz
 
 name: mill
-state_dir: state/mill        # One folder for each agent.
+state_dir: state/mill        # One folder for each agent. A service may write only in `state` and below.
 
 connections:
   dcs:
@@ -32,7 +34,7 @@ tags:
 
 sensors:
   mill_a_air:
-    model: ../models/mill.npz                   # Trained on simulated data. A real mill needs its own.
+    model: mill.npz                             # Trained on simulated data. A real mill needs its own.
     hard_sensor: air_flow                       # The instrument to watch for drift.
     running_when: {tag: coal_feed, above: 25}   # Below this the mill is stopped or starting, and nothing is judged.
     # drift: {tolerance: 3%, on_delay: 1min}    # Left out, both are as training set them.

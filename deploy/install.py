@@ -146,7 +146,7 @@ def activate(host: Host, release: Path) -> None:
 
 def add(host: Host, config: Path, files: list[Path]) -> None:
     """Copy a config, its files and its `state` folder into place, and start its service."""
-    name, source = config.stem, config.resolve().parent
+    name, source = config.stem, config.parent.resolve()
     folder, state = host.configs / name, host.states / name
     if not host.current.exists():
         raise Refusal("No release is installed. Run install.py with no arguments first.")
@@ -156,9 +156,9 @@ def add(host: Host, config: Path, files: list[Path]) -> None:
         raise Refusal(f"{folder} is in service already. Edit it there, then: systemctl reload edge-agent@{name}")
     if (source / "state").is_dir() and state.exists() and any(state.iterdir()):
         raise Refusal(f"Both {source / 'state'} and {state} hold state. Move away the one that you do not want.")
-    paths = [path.resolve() for path in files]
-    for path in (config, *paths):
-        if not path.exists() or not path.resolve().parent.is_relative_to(source):
+    paths = [path.parent.resolve() / path.name for path in files]  # The config knows a link by the link's name.
+    for path in (source / config.name, *paths):
+        if not path.exists() or not path.parent.is_relative_to(source) or path.name == "..":
             raise Refusal(f"{path} is not in {source}. Put it there, and name it relative to the config.")
 
     folder.mkdir(parents=True)

@@ -43,9 +43,8 @@ async def test_a_sample_config_runs_against_its_simulator(tmp_path, name, sensor
     text = (ROOT / "config" / f"{name}.yaml").read_text().replace(f":{usual_port}", f":{port}")
     for listening in (":4841", ":8080", ":8081"):
         text = text.replace(listening, f":{free_port()}")
-    (tmp_path / "models").symlink_to(ROOT / "models")
-    (tmp_path / "config").mkdir()
-    (config := tmp_path / "config" / f"{name}.yaml").write_text(text)
+    (tmp_path / f"{name}.npz").symlink_to(ROOT / "config" / f"{name}.npz")
+    (config := tmp_path / f"{name}.yaml").write_text(text)
 
     plant = PLANTS[name]()
     watch = Watch({sensor: plant})

@@ -68,8 +68,8 @@ def bundle(pc):
     desk = pc.folder / "desk"
     (desk / "state/pki").mkdir(parents=True)
     (desk / "state/pki/trusted.der").write_text("a certificate")
-    shutil.copy(bundle / "models/mill.npz", desk)
-    (desk / "unit3.yaml").write_text((bundle / "config/mill.yaml").read_text().replace("../models/", ""))
+    shutil.copy(bundle / "config/mill.npz", desk)
+    shutil.copy(bundle / "config/mill.yaml", desk / "unit3.yaml")
     refused = pc.installer(bundle, "add", desk / "unit3.yaml")
     assert refused.returncode == 2 and "name each file" in refused.stderr and not pc.config.parent.exists()
     added = pc.installer(bundle, "add", desk / "unit3.yaml", desk / "mill.npz")
