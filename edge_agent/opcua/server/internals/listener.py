@@ -27,6 +27,7 @@ from edge_agent.opcua.server.internals.session import (
     Services,
     Session,
 )
+from edge_agent.opcua.server.internals.standard_nodes import StandardNodes
 from edge_agent.opcua.server.nodes import FOLDER, FOLDER_NAME
 
 MOST_CONNECTIONS = 200
@@ -46,6 +47,7 @@ _REGISTER_SERVER = {
 class Listener(InternalServer):
     def __init__(self) -> None:
         super().__init__()
+        self.aspace._nodes = self._standard_nodes = StandardNodes()
         self.max_connections = MOST_CONNECTIONS
         self.max_subscriptions = MOST_SUBSCRIPTIONS
         self.max_unacked_messages_per_subscription = MOST_UNACKNOWLEDGED_MESSAGES
@@ -74,6 +76,11 @@ class Listener(InternalServer):
         except BaseException:
             self._socket.close()
             raise
+
+    async def load_standard_address_space(self, shelf_file: object = None) -> None:
+        if not await asyncio.to_thread(self._standard_nodes.load):
+            await super().load_standard_address_space()
+            await asyncio.to_thread(self._standard_nodes.save)
 
     async def _fill(self, uri: str, name: str) -> None:
         server = Server(self)
