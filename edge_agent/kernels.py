@@ -1,4 +1,4 @@
-"""How every Numba kernel is compiled and cached."""
+"""How every Numba kernel is compiled and cached. Only this uses Numba's private parts, for which it is pinned."""
 
 import hashlib
 import os
@@ -6,9 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
+
+from edge_agent.cache import cache_root
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -24,8 +28,7 @@ def _cache_folder() -> Path:
     for path in sorted([Path(__file__), *package.glob("core/*.py"), *package.glob("networks/*.py")]):
         if b"kernel" in (source := path.read_bytes()):
             digest.update(source)
-    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(root, "edge-agent", digest.hexdigest()[:16])
+    return Path(cache_root(), digest.hexdigest()[:16])
 
 
 def _prepare_cache() -> bool:
@@ -41,9 +44,34 @@ def _prepare_cache() -> bool:
 
 
 _CACHE = _prepare_cache()
+# The fast-math flags are named because `fastmath=True` would delete NaN checks.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+# LLVM would work on four vectors at a time, and leave most of a loop over 24 nodes to its slow remainder.
+llvmlite.binding.set_option("", "-force-vector-interleave=1")
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: object, context: object) -> object:
+        """Numba's own first loads its compiler and SciPy: 0.4 s and 50 MB that a cached kernel has no use for."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile with Numba. The fast-math flags are named because `fastmath=True` would delete NaN checks."""
-    compile_ = numba.njit(cache=_CACHE, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-    return cast(_Function, compile_(function))
+    """Compile with Numba. It cannot make an array, and so spends no time on counting references to them."""
+    compiled = numba.njit(**_OPTIONS, _nrt=False)(function)
+    if _CACHE:
+        compiled._cache = _KernelCache(function)
+    return cast(_Function, compiled)
+
+
+def allocating_kernel(function: _Function) -> _Function:
+    """For work on many rows outside a tick."""
+    return cast(_Function, numba.njit(**_OPTIONS, _nrt=True, cache=_CACHE)(function))
+
+
+def awaits_caching(function: Callable[..., Any]) -> bool:
+    """Whether a kernel has yet to be compiled, into a cache that other processes can read."""
+    compiled = cast(Any, function)
+    return _CACHE and not compiled.signatures and not compiled._cache._cache_file._load_index()

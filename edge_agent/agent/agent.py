@@ -11,6 +11,7 @@ from pathlib import Path
 from edge_agent.agent import choices
 from edge_agent.agent.changes import ChangeLog
 from edge_agent.agent.choices import Choice, Lineup
+from edge_agent.agent.compiler import fill_cache
 from edge_agent.agent.desk import Desk
 from edge_agent.agent.keeper import CHECKPOINT_FILE, Keeper, take_up
 from edge_agent.agent.outputs import CurrentArchive, OutputPlan, Outputs
@@ -86,6 +87,7 @@ class Agent:
         )
         plans = self._prepare(self.lineup)
         self._notifier.starting("Compiling kernels; the first start takes longest", may_take_s=300)
+        await fill_cache(self.lineup.sensors[0])
         await asyncio.to_thread(self.engine.compile)
         await self._open(plans)
         # What exists now lives for good. A full collection that had to walk it would delay a tick by 100 ms or more.

@@ -44,8 +44,9 @@ class Elman:
         return 2 * self.biases.size
 
     def packed(self) -> Floats:
+        """b, α, v, u, Wx, then whether there is a Wc: a perceptron has none, and it is most of the work."""
         vectors = (self.biases, self.retention, self.hidden_weights, self.context_weights)
-        return pack(*vectors, self.from_context, self.from_inputs)
+        return pack(*vectors, self.from_inputs, float(self.from_context.any()), self.from_context)
 
 
 @kernel
@@ -57,8 +58,10 @@ def elman_forward(packed: Floats, x: Floats, state: Floats) -> float:
     for i in range(nodes):
         context[i] = hidden[i] + retention[i] * (context[i] - hidden[i])
         hidden[i] = packed[i]
-    add_product(hidden, packed[4 * nodes :], context)
-    add_product(hidden, packed[(4 + nodes) * nodes :], x)
+    add_product(hidden, packed[4 * nodes :], x)
+    recurrence = packed[(4 + len(x)) * nodes :]
+    if recurrence[0]:
+        add_product(hidden, recurrence[1:], context)
     total = 0.0
     for i in range(nodes):
         hidden[i] = tanh(hidden[i])

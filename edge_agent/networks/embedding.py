@@ -8,7 +8,7 @@ its embedding (Saul and Roweis's extension of LLE to new samples):
 
 import numpy as np
 
-from edge_agent.kernels import Floats, kernel
+from edge_agent.kernels import Floats, allocating_kernel, kernel
 
 NEIGHBOURS = 12
 RIDGE = 0.01
@@ -95,7 +95,7 @@ def embed(landmarks: Floats, coordinates: Floats, sample: Floats, scratch: Float
     return distance / count
 
 
-@kernel
+@allocating_kernel
 def embed_rows(landmarks: Floats, coordinates: Floats, samples: Floats) -> tuple[Floats, Floats]:
     """`embed` for samples [T, m]: embeddings [T, d] and mean distances [T], NaN for a row that has a NaN."""
     embedded = np.full((samples.shape[0], coordinates.shape[1]), np.nan)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from edge_agent.kernels import Floats, kernel
 from edge_agent.networks.arrays import pack, require
 
@@ -37,9 +35,15 @@ def linear_forward(packed: Floats, x: Floats) -> float:
 
 @kernel
 def add_product(total: Floats, matrix: Floats, x: Floats) -> None:
-    """total += x·M, for M flat with one row per element of x."""
-    width = np.uint64(len(total))
-    for j in range(len(x)):
-        row, factor = np.uint64(j) * width, x[j]
+    """total += x·M, for M flat with one row per element of x. Four rows at a time save three stores in four."""
+    width, fours = len(total), len(x) // 4 * 4
+    for j in range(0, fours, 4):
+        a, b, c, d = x[j], x[j + 1], x[j + 2], x[j + 3]
+        first = matrix[j * width :]
+        second, third, fourth = first[width:], first[2 * width :], first[3 * width :]
         for i in range(width):
-            total[i] += matrix[row + np.uint64(i)] * factor
+            total[i] += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
+    for j in range(fours, len(x)):
+        row, factor = matrix[j * width :], x[j]
+        for i in range(width):
+            total[i] += factor * row[i]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.kernels import Floats, kernel
+from edge_agent.kernels import Floats, allocating_kernel
 from edge_agent.networks.activation import tanh
 
 
@@ -68,7 +68,7 @@ def _rows(array: Floats) -> Floats:
     return array.reshape(-1, array.shape[-1])
 
 
-@kernel
+@allocating_kernel
 def _forward(hidden: Floats, context: Floats, from_context: Floats, biases: Floats, retention: Floats) -> None:
     """`hidden` arrives as x·Wx and leaves as h. The first tick's context stays blank."""
     echo = np.zeros(hidden.shape[1:])
@@ -84,7 +84,7 @@ def _forward(hidden: Floats, context: Floats, from_context: Floats, biases: Floa
             h[i] = tanh(h[i] + echoes[i] + biases[i])
 
 
-@kernel
+@allocating_kernel
 def _backward(
     hidden: Floats,
     errors: Floats,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.kernels import Flags, Floats, Ints, kernel
+from edge_agent.kernels import Flags, Floats, Ints, allocating_kernel
 from edge_agent.networks.ensemble import Ensemble, Member
 from edge_agent.networks.scaling import NO_SPIKE_LIMIT, Scaling
 from edge_agent.networks.taps import Taps
@@ -133,7 +133,7 @@ def chunks(rows: Ints) -> Iterator[Ints]:
     return (rows[first : first + _CHUNK_ROWS] for first in range(0, len(rows), _CHUNK_ROWS))
 
 
-@kernel
+@allocating_kernel
 def _filtered(signals: Floats, signal: int, starts: Flags, retention: float, begin: int, end: int) -> Floats:
     filtered = np.empty(end - begin)
     level = signals[begin, signal]

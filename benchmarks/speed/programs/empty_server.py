@@ -1,22 +1,21 @@
 """PORT: import the agent's libraries and start an empty asyncua server, then print the time."""
 
-import gc
-
-gc.disable()  # As the agent does while it starts.
-
 import asyncio
+import gc
 import logging
 import sys
 import time
 from importlib import import_module
 
-from asyncua import Server, ua
-
-for library in ("numpy", "numba", "paho.mqtt.client", "yaml", "structlog", "pydantic.main", "typer", "sqlite3"):
-    import_module(library)
+LIBRARIES = ("numpy", "numba", "paho.mqtt.client", "yaml", "structlog", "pydantic.main", "typer", "sqlite3")
 
 
 async def serve(port: int) -> None:
+    gc.disable()  # As the agent does while it starts.
+    for library in LIBRARIES:
+        import_module(library)
+    from asyncua import Server, ua
+
     logging.getLogger("asyncua").setLevel(logging.ERROR)
     server = Server()
     await server.init()
