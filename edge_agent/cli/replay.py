@@ -53,7 +53,7 @@ def command(
     summaries = {settings.name: Summary(settings) for settings in sensors}
     with replacing(out) as file:
         for number, traces in enumerate(stretches(sensors, tables)):
-            write_stretch(file, traces, has_time=has_time, first=number == 0)
+            write_stretch(file.buffer, traces, has_time=has_time, first=number == 0)
             for trace in traces:
                 summaries[trace.settings.name].add(trace)
     # On standard error, since the results may be going to standard output.

@@ -20,6 +20,7 @@ from edge_agent.historian.sheet import Block, Sheet, tidy
 from edge_agent.historian.words import is_number, is_time
 
 BLOCK_CHARACTERS = 8_000_000
+_PADDING = b'" \t\v\f\r'  # With none of these, no cell has outer spaces or is an empty text.
 
 # Other code pages cannot be told from Windows-1252 by a header's few letters ("°C" passes for Japanese).
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "utf_32": "UTF-32", "cp1252": "Windows-1252"}
@@ -120,6 +121,7 @@ def _blocks(path: Path, text: str, texts: Iterator[str], separator: str) -> Iter
         columns = columns or int(widths[:HEAD_ROWS].max()) + 1  # One spare, to see rows that are too long.
         if columns > MOST_COLUMNS:
             raise InputError(f"{path} has more than {MOST_COLUMNS:,} columns, which is the limit. Export fewer tags.")
+        is_tidy = data.isascii() and not any(letter in data for letter in _PADDING.replace(mark.encode(), b""))
         for rows, part in _parts(data, lines, columns):
             cells = pl.read_csv(
                 mark.encode() * (columns - 1) + b"\n" + part,
@@ -127,9 +129,9 @@ def _blocks(path: Path, text: str, texts: Iterator[str], separator: str) -> Iter
                 separator=mark,
                 schema={str(index): pl.String for index in range(columns)},
                 truncate_ragged_lines=True,
-            )
+            )[1:]
             cut_short = rows.stop == len(widths) and not text.endswith("\n")
-            yield Block(tidy(cells[1:]), lines[:-1][rows] + first_line, widths[rows], cut_short)
+            yield Block(cells if is_tidy else tidy(cells), lines[:-1][rows] + first_line, widths[rows], cut_short)
         first_line += int(lines[-1])
         text = next(texts, "")
 

@@ -1,7 +1,8 @@
 """Traces as CSV, with the columns of `Result.fields`."""
 
 from collections.abc import Callable, Sequence
-from typing import TextIO
+from io import BytesIO
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from edge_agent.kernels import Ints
 from edge_agent.replay.traces import Trace
 
 
-def write_stretch(file: TextIO, traces: Sequence[Trace], *, has_time: bool, first: bool) -> None:
+def write_stretch(file: BinaryIO, traces: Sequence[Trace], *, has_time: bool, first: bool) -> None:
     whole_seconds = all(trace.settings.model.period_ns % SECOND_NS == 0 for trace in traces)
 
     def instant(name: str) -> pl.Expr:
@@ -27,7 +28,9 @@ def write_stretch(file: TextIO, traces: Sequence[Trace], *, has_time: bool, firs
     if len(traces) > 1:
         results = results.sort("time", maintain_order=True)
     results = results.with_columns(instant("time"), instant("suspect_since"))
-    file.write(results.write_csv(include_header=first, datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ"))
+    # Polars could write the file itself, but would not say why a write failed.
+    results.write_csv(text := BytesIO(), include_header=first, datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ")
+    file.write(text.getbuffer())
 
 
 def _columns(trace: Trace) -> pl.DataFrame:
