@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from edge_agent.agent.recipe import recipe_of
-from edge_agent.config.opcua import OpcUaConnection, OpcUaTag
+from edge_agent.config.opcua import OpcUaConnection
 from edge_agent.config.schema import Config
 from edge_agent.core.sampler import Sampler, TagRule
 from edge_agent.core.settings import SensorSettings
@@ -28,11 +28,7 @@ def tag_rules(config: Config, sensors: Sequence[SensorSettings]) -> list[TagRule
             periods_ns.setdefault(name, sensor.model.period_ns)
     longest_ns = max(sensor.model.period_ns for sensor in sensors)
     return [
-        TagRule(
-            name,
-            tag.connection,
-            tag.stale_after_ns if isinstance(tag, OpcUaTag) else tag.holds_for_ns(periods_ns.get(name, longest_ns)),
-        )
+        TagRule(name, tag.connection, tag.holds_for_ns(periods_ns.get(name, longest_ns)))
         for name, tag in config.tags.items()
     ]
 

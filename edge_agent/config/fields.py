@@ -37,11 +37,20 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."), path)
 
 
+def _not_zero(scale: float) -> float:
+    if scale == 0:
+        raise ValueError("a scale of 0 would make every reading the same. Leave it out, or give the factor.")
+    return scale
+
+
 DurationNs = Annotated[int, BeforeValidator(_duration_ns), WithJsonSchema({"type": "string", "examples": ["10s"]})]
 """Written with a unit. Name the field `x_ns` and give it the alias `x`."""
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 """Relative to the config file, whose folder is `folder` in the validation context."""
+
+Scale = Annotated[float, AfterValidator(_not_zero)]
+"""The factor from a source's number to the unit that the model was trained in."""
 
 
 class Secret(Section):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, WithJsonSchema, field_validator, model_validator
 
-from edge_agent.config.fields import ConfigPath, DurationNs, Secret, Section
+from edge_agent.config.fields import ConfigPath, DurationNs, Scale, Secret, Section
 from edge_agent.durations import SECOND_NS
 
 SCHEMES = {"mqtt": 1883, "mqtts": 8883}
@@ -127,17 +127,10 @@ class BrokerTag(Section):
     """What MQTT and Sparkplug tags have in common."""
 
     connection: str = Field(alias="from")
-    scale: float = 1.0
+    scale: Scale = 1.0
     """The published number is multiplied by this, to give the unit that the model was trained in."""
     offset: float = 0.0
     """Added after `scale`."""
-
-    @field_validator("scale")
-    @classmethod
-    def _not_zero(cls, scale: float) -> float:
-        if scale == 0:
-            raise ValueError("a scale of 0 would make every reading the same. Leave it out, or give the factor.")
-        return scale
 
 
 class MqttTag(BrokerTag):

@@ -3,12 +3,12 @@
 import re
 from base64 import b64decode
 from typing import Annotated, Literal, NamedTuple, Self
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from uuid import UUID
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from edge_agent.config.fields import DurationNs, Secret, Section
+from edge_agent.config.fields import DurationNs, Scale, Secret, Section
 
 Security = Literal["sign-and-encrypt", "sign", "none"]
 Policy = Literal["Aes256Sha256RsaPss", "Aes128Sha256RsaOaep", "Basic256Sha256"]
@@ -48,6 +48,15 @@ class NodeAddress(NamedTuple):
     def may_move(self) -> bool:
         """The standard fixes namespaces 0 and 1. A server may renumber the others at any restart."""
         return isinstance(self.namespace, int) and self.namespace > 1
+
+
+def split_address(written: str) -> SplitResult:
+    """The parts of an opc.tcp:// address, which may lack a port. Raises ValueError."""
+    parts = urlsplit(written.strip())
+    if parts.scheme != "opc.tcp" or not parts.hostname or parts.port == 0 or " " in parts.netloc:
+        raise ValueError
+    parts.hostname.encode("idna")
+    return parts
 
 
 def _node(written: str) -> str:
@@ -91,10 +100,7 @@ class OpcUaConnection(Section):
         if "@" in url:
             raise ValueError("a user name or password does not go in the URL. Use `username` and `password`.")
         try:
-            parts = urlsplit(url.strip())
-            if parts.scheme != "opc.tcp" or not parts.hostname or parts.port == 0 or " " in parts.netloc:
-                raise ValueError
-            parts.hostname.encode("idna")
+            parts = split_address(url)
         except ValueError:
             raise ValueError(f'"{url}" is not an OPC UA address. Write it as opc.tcp://10.0.0.5:4840.') from None
         return parts._replace(netloc=parts.netloc if parts.port else f"{parts.netloc.rstrip(':')}:4840").geturl()
@@ -115,19 +121,15 @@ class OpcUaTag(Section):
     """The name of an OPC UA connection."""
     node: Node
     """Such as "nsu=urn:plant;s=MillA.AirFlow", as `edge-agent browse` prints it."""
-    scale: float = 1.0
+    scale: Scale = 1.0
     """The server's number is multiplied by this, to give the unit that the model was trained in."""
     offset: float = 0.0
     """Added after `scale`."""
     stale_after_ns: DurationNs | None = Field(None, alias="stale_after")
     """Bad when neither value nor timestamp has changed for this long. Left out, a steady tag lives with its link."""
 
-    @field_validator("scale")
-    @classmethod
-    def _not_zero(cls, scale: float) -> float:
-        if scale == 0:
-            raise ValueError("a scale of 0 would make every reading the same. Leave it out, or give the factor.")
-        return scale
+    def holds_for_ns(self, period_ns: int) -> int | None:
+        return self.stale_after_ns
 
 
 class WrittenValue(Section):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from edge_agent.config.fields import Secret, Section
-from edge_agent.config.opcua import Policy, Security
+from edge_agent.config.opcua import Policy, Security, split_address
 
 UserName = Annotated[str, Field(min_length=1, max_length=100)]
 
@@ -49,10 +49,9 @@ class OpcUaServer(Section):
         if "@" in listen:
             raise ValueError("a user name or password does not go in the address. Use `users` or `operators`.")
         try:
-            parts = urlsplit(listen.strip())
-            if parts.scheme != "opc.tcp" or not parts.hostname or not parts.port or " " in parts.netloc:
+            parts = split_address(listen)
+            if parts.port is None:
                 raise ValueError
-            parts.hostname.encode("idna")
         except ValueError:
             raise ValueError(
                 f'"{listen}" is not an address to listen on. Write it with a port, as opc.tcp://127.0.0.1:4841.'
