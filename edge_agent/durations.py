@@ -6,10 +6,14 @@ from decimal import Decimal
 
 from edge_agent.errors import InputError
 
-SECOND_NS = 1_000_000_000
-LONGEST_NS = 3650 * 86_400 * SECOND_NS
+MILLISECOND_NS = 1_000_000
+SECOND_NS = 1000 * MILLISECOND_NS
+MINUTE_NS = 60 * SECOND_NS
+HOUR_NS = 60 * MINUTE_NS
+DAY_NS = 24 * HOUR_NS
+LONGEST_NS = 3650 * DAY_NS
 
-_UNIT_NS = {"d": 86_400 * SECOND_NS, "h": 3600 * SECOND_NS, "min": 60 * SECOND_NS, "s": SECOND_NS, "ms": 1_000_000}
+_UNIT_NS = {"d": DAY_NS, "h": HOUR_NS, "min": MINUTE_NS, "s": SECOND_NS, "ms": MILLISECOND_NS}
 _SPELLINGS = {"m": "min", "minute": "min", "sec": "s", "second": "s", "hr": "h", "hour": "h", "day": "d"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

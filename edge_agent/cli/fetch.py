@@ -7,7 +7,7 @@ import typer
 
 from edge_agent.cli.server_options import Connection, Login, Server, Under, logs_in
 from edge_agent.cli.time_options import parse_moment, parse_zone
-from edge_agent.durations import parse_duration_ns
+from edge_agent.durations import MILLISECOND_NS, parse_duration_ns
 from edge_agent.errors import InputError
 
 
@@ -61,7 +61,7 @@ def command(
         parse_duration_ns(period) if period else None,
         parse_duration_ns(hold) if hold else None,
     )
-    if request.period_ns and request.period_ns < 1_000_000:
+    if request.period_ns and request.period_ns < MILLISECOND_NS:
         raise InputError(f"--period {period} is too short. Give 1ms or more.")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edge_agent.commissioning.access import Access
 from edge_agent.commissioning.matching import Matcher, is_node_id, variables_under
 from edge_agent.commissioning.wording import printable
-from edge_agent.durations import SECOND_NS, format_duration, format_time
+from edge_agent.durations import MILLISECOND_NS, SECOND_NS, format_duration, format_time
 from edge_agent.errors import InputError
 from edge_agent.historian.write import Row, table_writer
 from edge_agent.opcua.catalogue import Variable, read_present, variables_at
@@ -72,7 +72,7 @@ async def fetch(access: Access, request: Request, out: Path, progress: Callable[
             for done in range(0, len(ticks), WINDOW_TICKS):
                 window = ticks[done : done + WINDOW_TICKS]
                 times = np.arange(window.start, window.stop, window.step)
-                from_ns = window.start - period_ns if done else min(start_ns, window.start - 1_000_000)
+                from_ns = window.start - period_ns if done else min(start_ns, window.start - MILLISECOND_NS)
                 held = [await _hold(session, column, from_ns, times) for column in columns]
                 values, qualities, sampled_ns = (np.column_stack(arrays) for arrays in zip(*held, strict=True))
                 age_ns = times[:, None] - sampled_ns

@@ -10,15 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edge_agent.durations import SECOND_NS
+from edge_agent.durations import DAY_NS, SECOND_NS
 from edge_agent.historian.dates import CLOCK_MARK, Calendar
 from edge_agent.historian.notes import Notes
 from edge_agent.historian.options import DateOrder
 from edge_agent.historian.sheet import Block
 from edge_agent.historian.words import TIME_UNITS_NS
-from edge_agent.historian.zones import HOUR_NS, Placed, Zone, to_utc
-
-DAY_NS = 24 * HOUR_NS
+from edge_agent.historian.zones import Placed, Zone, to_utc
 
 _CLOCK_TIME = r"(?:(?-u:\b)|[T_])[0-9]{1,3}:[0-9]{2}(?::[0-9]{2}(?:[.,:][0-9]+)?)?"
 _SPREADSHEET_DAYS_TO_1970 = 25_569

@@ -11,17 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.durations import SECOND_NS
+from edge_agent.durations import DAY_NS, HOUR_NS, MINUTE_NS, SECOND_NS
 from edge_agent.historian.samples import Samples
 from edge_agent.historian.table import Logging
 
-_MINUTE_NS = 60 * SECOND_NS
-_HOUR_NS = 60 * _MINUTE_NS
 _BRIDGED_INTERVALS = 2.5  # One missed sample, and some jitter.
 _ROUND_NS = np.array(
     [size * 10**power for power in (6, 7, 8) for size in (1, 2, 2.5, 5)]
-    + [size * unit for unit in (SECOND_NS, _MINUTE_NS) for size in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)]
-    + [size * _HOUR_NS for size in (1, 2, 3, 4, 6, 8, 12, 24)],
+    + [size * unit for unit in (SECOND_NS, MINUTE_NS) for size in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)]
+    + [size * HOUR_NS for size in (1, 2, 3, 4, 6, 8, 12, 24)],
     np.int64,
 )
 
@@ -106,7 +104,7 @@ class Holding:
     def _outages(self, steps: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Silences of the whole log too long to mean that every tag was steady."""
         long_step = int(np.quantile(steps, 0.9, method="lower")) if len(steps) else 0
-        return steps > max(10 * _MINUTE_NS, min(100 * long_step, 24 * _HOUR_NS), 3 * long_step, self._hold_ns or 0)
+        return steps > max(10 * MINUTE_NS, min(100 * long_step, DAY_NS), 3 * long_step, self._hold_ns or 0)
 
     def _is_regular(self, rhythm: Rhythm) -> bool:
         enough = rhythm.intervals >= 5 or (rhythm.intervals >= 2 and rhythm.interval_ns <= 1.25 * self._spacing_ns)
@@ -129,7 +127,7 @@ class Holding:
         pauses = np.diff(time_ns) > 1.5 * rhythm.interval_ns
         if _repeats(samples) == 0 and (self._has_uneven_tag or pauses.sum() >= 3):
             # It never says the same thing twice, so it may just be steady; but not for long, being so restless.
-            longest_ns = max(100 * rhythm.interval_ns, _HOUR_NS)
+            longest_ns = max(100 * rhythm.interval_ns, HOUR_NS)
             until_ns = self._until(time_ns)
             until_ns = np.where(until_ns - time_ns > longest_ns, time_ns + rhythm.interval_ns, until_ns)
             return Held(samples, Logging.ON_CHANGE, until_ns)

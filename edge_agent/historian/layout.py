@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from edge_agent.durations import DAY_NS
 from edge_agent.errors import did_you_mean
 from edge_agent.historian import words
-from edge_agent.historian.clocks import DAY_NS, Clock, Style, number_clock
+from edge_agent.historian.clocks import Clock, Style, number_clock
 from edge_agent.historian.header import Header, Rows
 from edge_agent.historian.names import EXCLUDE_SUFFIX, QUALITY_SUFFIX, from_text, is_marked_as_tag, split_unit
 from edge_agent.historian.notes import Notes, listed, quoted

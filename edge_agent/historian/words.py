@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from edge_agent.durations import DAY_NS, HOUR_NS, MILLISECOND_NS, MINUTE_NS, SECOND_NS
+
 
 def _words(text: str) -> list[str]:
     return text.split()
@@ -14,13 +16,13 @@ _TIME_WORDS = (
 )
 _TIME_QUALIFIERS = "local|source|server|sample|event|log|record|and|of|day|in|gmt|iso|excel|serial|posix|e3|t"
 TIME_UNITS_NS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 10**9),
-    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), SECOND_NS),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), MILLISECOND_NS),
     **dict.fromkeys(("us", "μs", "micros"), 10**3),
     "ns": 1,
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60 * 10**9),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600 * 10**9),
-    **dict.fromkeys(("d", "days"), 86_400 * 10**9),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), MINUTE_NS),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), HOUR_NS),
+    **dict.fromkeys(("d", "days"), DAY_NS),
 }
 _ANY_QUALIFIER = f"(?:{_TIME_WORDS}|{_TIME_QUALIFIERS}|{'|'.join(TIME_UNITS_NS)})"
 _TIME_NAME = re.compile(f"{_ANY_QUALIFIER}{{0,2}}(?:{_TIME_WORDS}){_ANY_QUALIFIER}{{0,3}}")

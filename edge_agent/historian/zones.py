@@ -7,12 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edge_agent.durations import SECOND_NS, to_datetime
+from edge_agent.durations import DAY_NS, HOUR_NS, SECOND_NS, to_datetime
 from edge_agent.errors import InputError, did_you_mean
 from edge_agent.historian.dates import parse_offset_s
 from edge_agent.historian.notes import Notes, quoted
-
-HOUR_NS = 3600 * SECOND_NS
 
 Zone = str | int | None  # An IANA name, a fixed offset in seconds, or not given.
 
@@ -62,7 +60,7 @@ def to_utc(local_ns: NDArray[np.int64], lines: NDArray[np.int32], zone: Zone, no
     time_ns, later_ns = earlier.to_numpy(writable=True), later.to_numpy()
     doubtful = np.zeros(len(time_ns), bool)
     repeated = np.flatnonzero(time_ns != later_ns)
-    nights = (local_ns[repeated] + 12 * HOUR_NS) // (24 * HOUR_NS)
+    nights = (local_ns[repeated] + 12 * HOUR_NS) // DAY_NS
     for night in np.unique(nights):
         rows = repeated[nights == night]
         second_pass = _second_pass(local_ns, rows)

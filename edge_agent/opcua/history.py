@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from asyncua import ua
 
-from edge_agent.durations import to_datetime, to_ns
+from edge_agent.durations import MILLISECOND_NS, to_datetime, to_ns
 from edge_agent.errors import InputError
 from edge_agent.opcua.catalogue import Variable
 from edge_agent.opcua.failures import LinkError
@@ -72,7 +72,9 @@ async def read_pages(
 
 def _details(start_ns: int, end_ns: int, bounds: bool = True) -> ua.ReadRawModifiedDetails:
     # The standard leaves the end itself out.
-    return ua.ReadRawModifiedDetails(False, to_datetime(start_ns), to_datetime(end_ns + 1_000_000), PAGE_SIZE, bounds)
+    return ua.ReadRawModifiedDetails(
+        False, to_datetime(start_ns), to_datetime(end_ns + MILLISECOND_NS), PAGE_SIZE, bounds
+    )
 
 
 async def _read(

@@ -10,8 +10,7 @@ import structlog
 from asyncua import ua
 
 from edge_agent.config.opcua import NodeAddress, OpcUaTag
-from edge_agent.durations import SECOND_NS
-from edge_agent.opcua.lease import MILLISECOND_NS
+from edge_agent.durations import MILLISECOND_NS, SECOND_NS
 from edge_agent.opcua.notifications import Change
 from edge_agent.opcua.session import Session
 from edge_agent.opcua.values import judge, status_name, status_of, status_reason

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from edge_agent.config.opcua import OpcUaConnection
-from edge_agent.durations import SECOND_NS
+from edge_agent.durations import MILLISECOND_NS, SECOND_NS
 
-MILLISECOND_NS = 1_000_000
 KEEP_ALIVE_COUNT = 2
 
 _SHORTEST_TIMEOUT_NS = 1200 * MILLISECOND_NS

@@ -9,10 +9,10 @@ from contextlib import suppress
 from asyncua import ua
 
 from edge_agent.config.opcua import OpcUaConnection, OpcUaTag
-from edge_agent.durations import SECOND_NS
+from edge_agent.durations import MILLISECOND_NS, SECOND_NS
 from edge_agent.opcua.failures import WIRE_ERRORS, LinkError
 from edge_agent.opcua.items import Items
-from edge_agent.opcua.lease import KEEP_ALIVE_COUNT, MILLISECOND_NS, Lease, Timing
+from edge_agent.opcua.lease import KEEP_ALIVE_COUNT, Lease, Timing
 from edge_agent.opcua.notifications import decode
 from edge_agent.opcua.session import Session
 from edge_agent.opcua.values import status_name

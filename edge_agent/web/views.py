@@ -7,6 +7,7 @@ from typing import Any
 
 from edge_agent.core.alarm import Alarm
 from edge_agent.core.result import Result
+from edge_agent.durations import MILLISECOND_NS
 from edge_agent.ports import Archive, InputInfo, Vitals
 from edge_agent.web import condition
 from edge_agent.web.board import Board, Track
@@ -14,7 +15,6 @@ from edge_agent.web.pacing import Pacer, slices
 
 Json = dict[str, Any]
 
-MS_NS = 1_000_000
 PAGE_ROWS = 50
 LOG_ROWS = 100
 MOST_POINTS = 1000
@@ -66,15 +66,15 @@ class Views:
             return self._summary(track, vitals) | {
                 "agent": self._agent(vitals),
                 "model": track.info.model,
-                "period_ms": track.info.period_ns / MS_NS,
+                "period_ms": track.info.period_ns / MILLISECOND_NS,
                 "alarms": [_alarm(alarm) for alarm in alarms],
                 "inputs": [self._input(track, info, result) for info in track.info.inputs],
             }
 
     async def trend(self, track: Track, start_ms: int, end_ms: int, step_ms: int) -> Json:
         """The first result in each step, as columns. Steps count from 1970, so a page can add to what it has."""
-        start_ns, end_ns = start_ms * MS_NS, end_ms * MS_NS
-        step_ns = max(step_ms, (end_ms - start_ms) // MOST_POINTS, 1) * MS_NS
+        start_ns, end_ns = start_ms * MILLISECOND_NS, end_ms * MILLISECOND_NS
+        step_ns = max(step_ms, (end_ms - start_ms) // MOST_POINTS, 1) * MILLISECOND_NS
         stored: list[Result] = []
         if not track.recent or start_ns < track.recent[0].time_ns:
             # The archive derives its step from the span, so the span is made a whole number of ours.
@@ -88,7 +88,7 @@ class Views:
                     by_step.setdefault(result.time_ns // step_ns, result)
             results = [by_step[step] for step in sorted(by_step)]
             return {
-                "time": [result.time_ns / MS_NS for result in results],
+                "time": [result.time_ns / MILLISECOND_NS for result in results],
                 "quality": [result.quality.label for result in results],
                 **{name: [getattr(result, name) for result in results] for name in _TREND_FIELDS},
             }
@@ -103,7 +103,7 @@ class Views:
     def _agent(self, vitals: Vitals) -> Json:
         return {
             "name": vitals.name,
-            "now": time.time_ns() // MS_NS,
+            "now": time.time_ns() // MILLISECOND_NS,
             "ticking": vitals.ticking,
             "links": list(vitals.links.items()),
             "warnings": list(vitals.warnings),
