@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edge_agent.cli.time_options import parse_moment, parse_zone
+from edge_agent.cli.time_options import parse_moment
 from edge_agent.errors import InputError, did_you_mean
 
 
@@ -32,6 +32,7 @@ def command(
     from edge_agent.config.load import load_config
     from edge_agent.historian.export import Selection, export_alarms, export_results, export_tags, recording
     from edge_agent.historian.write import refuse_overwriting
+    from edge_agent.historian.zone_names import find_tzinfo
     from edge_agent.storage.recorder.chunks import RESULTS
     from edge_agent.storage.recorder.reader import LATEST_NS
 
@@ -40,7 +41,7 @@ def command(
     # Which also keeps it from replacing a model, a key or the recorder's own file.
     if out.suffix.lower() != ".csv" and out != Path("/dev/stdout"):
         raise InputError(f"--out {out}: the table is written as CSV. Give it a name that ends in .csv.")
-    zone, now_ns = parse_zone(time_zone), time.time_ns()
+    zone, now_ns = find_tzinfo(time_zone), time.time_ns()
     end_ns = parse_moment("--to", end, zone)(now_ns) if end else LATEST_NS
     start_ns = parse_moment("--from", start, zone)(end_ns if end else now_ns) if start else 0
     if start and end and start_ns >= end_ns:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from edge_agent.cli.server_options import Connection, Login, Server, Under, logs_in
-from edge_agent.cli.time_options import parse_moment, parse_zone
+from edge_agent.cli.time_options import parse_moment
 from edge_agent.durations import MILLISECOND_NS, parse_duration_ns
 from edge_agent.errors import InputError
 
@@ -45,6 +45,7 @@ def command(
 
     from edge_agent.commissioning.fetch import Request, fetch
     from edge_agent.historian.write import refuse_overwriting
+    from edge_agent.historian.zone_names import find_tzinfo
 
     access = login.access(server, connection)
     password = access.connection.password
@@ -52,7 +53,7 @@ def command(
     # Which also keeps it from replacing a model or a key.
     if out.suffix.lower() not in (".csv", ".txt", ""):
         raise InputError(f"--out {out}: the table is written as CSV. Name it {out.with_suffix('.csv')}.")
-    zone = parse_zone(time_zone)
+    zone = find_tzinfo(time_zone)
     request = Request(
         tags or (),
         under,

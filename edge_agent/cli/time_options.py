@@ -1,21 +1,11 @@
-"""--from, --to and --time-zone, as the commands that take a span of time read them."""
+"""--from and --to, as the commands that take a span of time read them."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import datetime, tzinfo
 
 from edge_agent.durations import parse_duration_ns, to_ns
 from edge_agent.errors import InputError
-
-
-def parse_zone(name: str | None) -> tzinfo:
-    try:
-        if name and name[0] in "+-":
-            return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
-        return ZoneInfo(name) if name else UTC
-    except (ValueError, OSError, ZoneInfoNotFoundError):
-        raise InputError(f'--time-zone: "{name}" is not a zone. Write one such as Europe/Berlin or +08:00.') from None
 
 
 def parse_moment(option: str, text: str, zone: tzinfo) -> Callable[[int], int]:

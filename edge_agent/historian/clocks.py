@@ -16,7 +16,8 @@ from edge_agent.historian.notes import Notes
 from edge_agent.historian.options import DateOrder
 from edge_agent.historian.sheet import Block
 from edge_agent.historian.words import TIME_UNITS_NS
-from edge_agent.historian.zones import Placed, Zone, to_utc
+from edge_agent.historian.zone_names import Zone
+from edge_agent.historian.zones import Placed, to_utc
 
 _CLOCK_TIME = r"(?:(?-u:\b)|[T_])[0-9]{1,3}:[0-9]{2}(?::[0-9]{2}(?:[.,:][0-9]+)?)?"
 _SPREADSHEET_DAYS_TO_1970 = 25_569

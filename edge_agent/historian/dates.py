@@ -8,6 +8,7 @@ from typing import NamedTuple
 from edge_agent.historian.notes import Notes, quoted
 from edge_agent.historian.options import DateOrder
 from edge_agent.historian.words import MONTHS, key
+from edge_agent.historian.zone_names import parse_offset_s
 
 CLOCK_MARK = "\x01"  # Stands where the clock time was.
 
@@ -23,13 +24,6 @@ class Dated(NamedTuple):
     days: Mapping[DateOrder, int]  # Since 1970, by each order that makes a real date. Empty for a clock time alone.
     afternoon: bool | None  # None on a 24-hour clock.
     offset_s: int | None
-
-
-def parse_offset_s(text: str) -> int | None:
-    match = re.fullmatch(r"(?:utc|gmt)?\s*([-+−])(\d\d?):?(\d\d)?", text.strip().lower())
-    if not match or int(match[2]) > 14 or int(match[3] or 0) > 59:
-        return None
-    return (int(match[2]) * 3600 + int(match[3] or 0) * 60) * (1 if match[1] == "+" else -1)
 
 
 def parse_date(text: str, asked: DateOrder | None) -> Dated | None:

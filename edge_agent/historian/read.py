@@ -17,7 +17,7 @@ from edge_agent.historian.options import DateOrder, ReadOptions
 from edge_agent.historian.record import Record, settle_file
 from edge_agent.historian.resample import resample
 from edge_agent.historian.table import Logging, Table
-from edge_agent.historian.zones import find_zone
+from edge_agent.historian.zone_names import find_zone
 
 __all__ = ["ReadOptions", "read_history"]
 

@@ -15,7 +15,7 @@ from edge_agent.historian.numbers import Form, marks_in, settle
 from edge_agent.historian.options import DateOrder, DecimalMark, ReadOptions
 from edge_agent.historian.samples import Ordering, Samples
 from edge_agent.historian.words import COUNTER_NAMES, key
-from edge_agent.historian.zones import Zone
+from edge_agent.historian.zone_names import Zone
 from edge_agent.tags import Quality
 
 _Item = TypeVar("_Item", bound=np.generic)

@@ -1,39 +1,20 @@
 """Local clock times into UTC, with the hour that repeats in autumn and the one that is skipped in spring."""
 
 from typing import NamedTuple
-from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from edge_agent.durations import DAY_NS, HOUR_NS, SECOND_NS, to_datetime
-from edge_agent.errors import InputError, did_you_mean
-from edge_agent.historian.dates import parse_offset_s
-from edge_agent.historian.notes import Notes, quoted
-
-Zone = str | int | None  # An IANA name, a fixed offset in seconds, or not given.
+from edge_agent.errors import InputError
+from edge_agent.historian.notes import Notes
+from edge_agent.historian.zone_names import Zone
 
 
 class Placed(NamedTuple):
     time_ns: NDArray[np.int64]
     doubtful: NDArray[np.bool_]  # Rows whose time is not known to the hour. They count as bad samples.
-
-
-def find_zone(name: str | None) -> Zone:
-    if name is None:
-        return None
-    if (offset_s := parse_offset_s(name)) is not None:
-        return offset_s
-    known = {zone.lower(): zone for zone in available_timezones() - {"Factory", "localtime"}} | {"utc": "UTC"}
-    if name.lower() not in known:
-        cities = {zone.rpartition("/")[2]: proper for zone, proper in known.items()}
-        hint = did_you_mean(cities.get(name.lower(), name), known.values())
-        raise InputError(
-            f"--time-zone: {quoted(name)} is unknown. Use a name such as Europe/Berlin, or an offset such as +08:00."
-            + (f" {hint}" if hint.startswith("Did") else "")
-        )
-    return known[name.lower()]
 
 
 def to_utc(local_ns: NDArray[np.int64], lines: NDArray[np.int32], zone: Zone, notes: Notes) -> Placed:

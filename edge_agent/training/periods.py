@@ -1,15 +1,14 @@
 """Which ticks the engineer's `--running-when` and `--exclude` options mean."""
 
 import re
-from datetime import datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
+from datetime import datetime, tzinfo
 
 import numpy as np
 
 from edge_agent.durations import SECOND_NS, format_time, to_ns
 from edge_agent.errors import InputError
 from edge_agent.historian.table import Table
-from edge_agent.historian.zones import find_zone
+from edge_agent.historian.zone_names import find_tzinfo
 from edge_agent.kernels import Flags
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
@@ -53,8 +52,7 @@ def tick_name(table: Table, tick: int) -> str:
 
 def ticks_within(table: Table, period: str, time_zone: str | None) -> Flags:
     """START..END with both ends included. An end that is left out is the record's; a date alone is that whole day."""
-    named = find_zone(time_zone)
-    zone = ZoneInfo(named) if isinstance(named, str) else timezone(timedelta(seconds=named or 0))
+    zone = find_tzinfo(time_zone)
     first, dots, last = (part.strip() for part in period.partition(".."))
     if not dots:
         last = first
