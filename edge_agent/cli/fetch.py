@@ -44,8 +44,8 @@ def command(
     from rich.progress import Progress
 
     from edge_agent.commissioning.fetch import Request, fetch
-    from edge_agent.historian.write import refuse_overwriting
     from edge_agent.historian.zone_names import find_tzinfo
+    from edge_agent.storage.output_file import refuse_overwriting
 
     access = login.access(server, connection)
     password = access.connection.password

@@ -38,8 +38,8 @@ def command(
     from edge_agent.config.opcua_server import OpcUaServer
     from edge_agent.config.schema import as_name
     from edge_agent.config.web import Dashboard
-    from edge_agent.historian.write import refuse_overwriting, replacing
     from edge_agent.storage.model_file import load_model
+    from edge_agent.storage.output_file import refuse_overwriting, replacing
 
     access = Access.by_address(url, login.settings, login.state_dir or out.parent / "state", as_name(out.stem))
     own_server = section_from_options(OpcUaServer, {"listen": listen})

@@ -24,7 +24,7 @@ def command(
 
     from edge_agent.historian.read import read_history
     from edge_agent.historian.summary import save_table, show_table
-    from edge_agent.historian.write import refuse_overwriting
+    from edge_agent.storage.output_file import refuse_overwriting
 
     if out is not None:
         refuse_overwriting(out, data)

@@ -34,10 +34,10 @@ def command(
     reading: ReadOptions,
 ) -> None:
     """Run history through the live engine, and write what it would have published."""
-    from edge_agent.historian.write import refuse_overwriting, replacing
     from edge_agent.replay.results_file import write_stretch
     from edge_agent.replay.summary import Summary
     from edge_agent.replay.traces import stretches
+    from edge_agent.storage.output_file import refuse_overwriting, replacing
 
     sensors, sources = _sensors(model, config, tolerance)
     if report and report.resolve() == out.resolve():

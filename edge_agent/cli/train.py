@@ -144,7 +144,7 @@ def _require_method(option: str, given: object, method: Method, methods: Sequenc
 
 def _require_writable(out: Path, report: Path | None, data: Sequence[Path]) -> None:
     """Checked first, so that a slip in a name does not cost the training time."""
-    from edge_agent.historian.write import refuse_overwriting
+    from edge_agent.storage.output_file import refuse_overwriting
 
     if report and report.resolve() == out.resolve():
         raise InputError(f"--out and --report both name {out}. Give the report its own name, such as report.html.")

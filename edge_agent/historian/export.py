@@ -16,7 +16,8 @@ from edge_agent.core.result import Result
 from edge_agent.durations import format_duration, format_time
 from edge_agent.errors import InputError
 from edge_agent.historian.names import as_text
-from edge_agent.historian.write import Row, replacing, table_writer
+from edge_agent.historian.write import Row, table_writer
+from edge_agent.storage.output_file import replacing
 from edge_agent.storage.recorder import schema
 from edge_agent.storage.recorder.chunks import FRAMES, RESULTS, Results, Series, unpack_frames
 from edge_agent.storage.recorder.exclusions import Marks

@@ -2,16 +2,14 @@
 
 import csv
 import math
-import os
-import secrets
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from edge_agent.durations import SECOND_NS, to_datetime
-from edge_agent.errors import InputError
 from edge_agent.historian.names import EXCLUDE_SUFFIX, QUALITY_SUFFIX, as_text, heading_of
+from edge_agent.storage.output_file import replacing
 from edge_agent.tags import Quality
 
 _QUALITY_LABELS = tuple(quality.label for quality in Quality)
@@ -22,39 +20,6 @@ class Row(NamedTuple):
     values: Sequence[float | None]  # One per tag. NaN or None is an empty cell.
     qualities: Sequence[int] = ()  # One `Quality` per tag; needed only where some tag has a quality column.
     excluded: Mapping[str, str] | None = None  # Tag to "alarm" or "maintenance", for the tags marked in this row.
-
-
-def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
-    for source in inputs:
-        if output.exists() and source.exists() and output.samefile(source):
-            raise InputError(f"{output} is one of the inputs and would be lost. Choose another name for the output.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """A text file that takes the place of `path` only if the block ends without an error."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    try:
-        # A pipe or a device such as /dev/stdout must be written to, never replaced.
-        if path.exists() and not path.is_file():
-            with path.open("w", encoding="utf-8", newline="") as file:
-                yield file
-            return
-        target = path.resolve()
-        temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-        try:
-            with temporary.open("x", encoding="utf-8", newline="") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
-    except (ConnectionError, TimeoutError):
-        raise  # The caller's own network trouble, not the file's.
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Check the folder and its free space.") from error
 
 
 @contextmanager

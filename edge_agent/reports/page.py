@@ -5,8 +5,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from edge_agent.historian.write import replacing
 from edge_agent.reports import charts
+from edge_agent.storage.output_file import replacing
 
 
 def write_page(path: Path, template: str, **content: object) -> None:

@@ -1,23 +1,38 @@
-"""Writing a file so that a power cut leaves the old one or the new one."""
+"""Writing a file so that a power cut leaves the old one or the new one. Every call blocks on the disk."""
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """Blocks on the disk. The mode is reduced by the umask, as for any new file."""
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+@contextmanager
+def open_atomically(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` if the block ends without an error. The umask reduces its mode."""
+    temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.tmp")  # A name holds 255 bytes at most.
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Once this returns, a power cut leaves the new one."""
+    with open_atomically(path, mode) as file:
+        file.write(content)
+    sync_to_disk(path.parent)
+
+
+def sync_to_disk(path: Path) -> None:
+    """A file's content, or the names in a folder."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)

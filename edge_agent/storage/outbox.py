@@ -5,7 +5,6 @@ reported in `fault` and `loss`, and numbering goes on. Every call blocks; all bu
 """
 
 import json
-import os
 import sqlite3
 import zlib
 from collections import Counter
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_agent.errors import InputError
+from edge_agent.storage.atomic import sync_to_disk
 from edge_agent.storage.high_water import HighWater
 
 FORMAT_VERSION = 1
@@ -134,11 +134,7 @@ class Outbox:
         # Never the database itself: closing another descriptor of it would release SQLite's lock.
         for path in (Path(f"{self.path}-wal"), self._high_water.path, self.path.parent):
             with suppress(OSError):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+                sync_to_disk(path)
 
     def close(self) -> None:
         self._commit()
