@@ -34,7 +34,7 @@ def command(
     from edge_agent.historian.zone_names import find_tzinfo
     from edge_agent.storage.output_file import refuse_overwriting
     from edge_agent.storage.recorder.chunks import RESULTS
-    from edge_agent.storage.recorder.reader import LATEST_NS
+    from edge_agent.storage.recorder.reader import LATEST_NS, within_range
 
     if results and alarms:
         raise InputError("--results and --alarms are different tables. Export one at a time.")
@@ -49,7 +49,7 @@ def command(
     settings = load_config(config)
     refuse_overwriting(out, [config])
     names = set(sensor or ())
-    selection = Selection(min(max(start_ns, 0), LATEST_NS), min(max(end_ns - 1, 0), LATEST_NS), names)
+    selection = Selection(within_range(start_ns), within_range(end_ns - 1), names)
 
     with recording(settings.state_dir) as reader:
         recorded = dict.fromkeys(name for series in reader.series(RESULTS).values() for name in series.names)

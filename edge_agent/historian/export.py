@@ -23,6 +23,7 @@ from edge_agent.storage.recorder.chunks import FRAMES, RESULTS, Results, Series,
 from edge_agent.storage.recorder.exclusions import Marks
 from edge_agent.storage.recorder.reader import LATEST_NS, Reader
 from edge_agent.storage.recorder.timeline import Timeline
+from edge_agent.storage.sqlite_errors import is_damage
 from edge_agent.tags import Quality
 
 
@@ -47,7 +48,7 @@ def recording(state_dir: Path) -> Iterator[Reader]:
     except FileNotFoundError:
         raise InputError(f"Nothing is recorded in {path}. Run the agent first, with the recorder on.") from None
     except (*schema.READ_ERRORS, PermissionError) as error:
-        fix = " It is damaged." if schema.is_damage(error) else " Run this with sudo, or as the service's user."
+        fix = " It is damaged." if is_damage(error) else " Run this with sudo, or as the service's user."
         fix = "" if isinstance(error, schema.OtherVersionError) else fix
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.{fix}") from None
 

@@ -17,13 +17,13 @@ from typing import NamedTuple
 from edge_agent.errors import InputError
 from edge_agent.storage.atomic import sync_to_disk
 from edge_agent.storage.high_water import HighWater
+from edge_agent.storage.sqlite_errors import is_busy, is_damage
 
 FORMAT_VERSION = 1
 
 _PAGE_BYTES = 4096
 _LOG_PAGES = (250, 4000)  # At least and at most. Each checkpoint makes one tick wait for the disk.
 _SPARE_PAGES = 1000
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 _SCHEMA = f"""
     BEGIN;
     CREATE TABLE results (id INTEGER PRIMARY KEY, messages INTEGER NOT NULL, body BLOB NOT NULL);
@@ -77,7 +77,7 @@ class Outbox:
             self.last_id, self._skipped, _ = _state(db)
             self._counts = dict(db.execute("SELECT series, count FROM counts"))
         except (sqlite3.Error, OSError) as error:
-            if _code(error) == sqlite3.SQLITE_BUSY:
+            if is_busy(error):
                 raise InputError(f"{self.path} is in use by another agent. Give each its own `state_dir`.") from None
             self.last_id = self._skipped = 0
             self._give_up(error)
@@ -236,7 +236,7 @@ class Outbox:
         return Batch(row_id, [(sensor.decode(), message) for sensor, _, message in lines])
 
     def _give_up(self, error: sqlite3.Error | OSError) -> None:
-        if _code(error) in _DAMAGE:
+        if is_damage(error):
             self._disconnect()
             aside = self.path.with_suffix(".damaged")
             with suppress(OSError):
@@ -253,10 +253,6 @@ class Outbox:
         if self._db:
             with suppress(sqlite3.Error):
                 self._db.rollback()
-
-
-def _code(error: sqlite3.Error | OSError) -> int:
-    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_IOERR) & 0xFF
 
 
 def _state(db: sqlite3.Connection) -> tuple[int, int, int]:

@@ -18,8 +18,9 @@ from edge_agent.core.result import Result
 from edge_agent.core.tick import Tick
 from edge_agent.ports import SensorInfo
 from edge_agent.storage.recorder import schema
-from edge_agent.storage.recorder.reader import LATEST_NS, Reader
+from edge_agent.storage.recorder.reader import Reader, within_range
 from edge_agent.storage.recorder.writer import SPARE_BYTES, Writer
+from edge_agent.storage.sqlite_errors import is_damage
 
 log = structlog.get_logger()
 Item = TypeVar("Item")
@@ -134,7 +135,7 @@ class Recorder:
         try:
             self._writer.write(sensors, ticks, alarms)
         except schema.WRITE_ERRORS as error:
-            if not schema.is_damage(error):
+            if not is_damage(error):
                 raise
             aside = self._writer.set_aside()
             self._complain(
@@ -151,14 +152,14 @@ class Recorder:
     async def results(
         self, sensor: str, start_ns: int, end_ns: int, limit: int, *, newest_first: bool = False
     ) -> Sequence[Result]:
-        start_ns, end_ns = _within_range(start_ns), _within_range(end_ns)
+        start_ns, end_ns = within_range(start_ns), within_range(end_ns)
         queued = self._queued(sensor, start_ns, end_ns)
         stored = await self._read(lambda reader: reader.results(sensor, start_ns, end_ns, limit, newest_first))
         by_time = {result.time_ns: result for result in (*stored, *queued)}
         return [by_time[time_ns] for time_ns in sorted(by_time, reverse=newest_first)[:limit]]
 
     async def trend(self, sensor: str, start_ns: int, end_ns: int, points: int) -> Sequence[Result]:
-        start_ns, end_ns = _within_range(start_ns), _within_range(end_ns)
+        start_ns, end_ns = within_range(start_ns), within_range(end_ns)
         step_ns = max(1, (end_ns - start_ns) // max(1, points))
         queued = self._queued(sensor, start_ns, end_ns)
         stored = await self._read(lambda reader: reader.trend(sensor, start_ns, end_ns, step_ns))
@@ -198,8 +199,3 @@ class Recorder:
 def _weight_bytes(tick: Tick) -> int:
     """Roughly what it holds in memory."""
     return 1000 + 9 * len(tick.frame.tags) + 400 * len(tick.results)
-
-
-def _within_range(time_ns: int) -> int:
-    """A client may ask for the years 1601 to 9999, which 64 bits do not hold."""
-    return min(max(time_ns, 0), LATEST_NS)

@@ -15,10 +15,16 @@ from edge_agent.core.result import Result
 from edge_agent.storage.recorder import schema
 from edge_agent.storage.recorder.chunks import LONGEST_SPAN_NS, RESULTS, Results, Series
 from edge_agent.storage.recorder.exclusions import Exclusion
+from edge_agent.storage.sqlite_errors import is_damage
 
 Unpacked = TypeVar("Unpacked")
 
 LATEST_NS = 2**63 - 1
+
+
+def within_range(time_ns: int) -> int:
+    """A client may ask for the years 1601 to 9999, which 64 bits do not hold."""
+    return min(max(time_ns, 0), LATEST_NS)
 
 
 class Entry(NamedTuple):
@@ -86,7 +92,7 @@ class Reader:
             row = self._connection.execute("SELECT blob FROM chunks WHERE id = ?", (chunk,)).fetchone()
             return unpack(row[0]) if row else None
         except (zlib.error, sqlite3.DatabaseError, TypeError) as error:
-            if not schema.is_damage(error):
+            if not is_damage(error):
                 raise
             self.damaged.add(chunk)
             return None
