@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-FORMAT = 1
+FORMAT_VERSION = 1
 SOCKET_NAME = "control.sock"
 
 

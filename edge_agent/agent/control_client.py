@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from edge_agent.agent.control_address import FORMAT, SOCKET_NAME, signpost_address, socket_address
+from edge_agent.agent.control_address import FORMAT_VERSION, SOCKET_NAME, signpost_address, socket_address
 from edge_agent.config.document import read_document
 from edge_agent.errors import InputError
 
@@ -20,7 +20,7 @@ class Unreachable(Exception):
 def ask(config: Path, command: str, *, patience_s: float = 30, **arguments: Any) -> Any:
     """The agent's answer. Its refusal is raised as InputError."""
     request = {
-        "format": FORMAT,
+        "format": FORMAT_VERSION,
         "config": os.path.realpath(config),
         "command": command,
         "arguments": arguments,

@@ -17,7 +17,7 @@ from typing import Any
 import structlog
 from pydantic import BaseModel
 
-from edge_agent.agent.control_address import FORMAT, SOCKET_NAME, signpost_address, socket_address
+from edge_agent.agent.control_address import FORMAT_VERSION, SOCKET_NAME, signpost_address, socket_address
 from edge_agent.errors import InputError
 
 LARGEST_REQUEST_BYTES = 16_384
@@ -113,7 +113,7 @@ class ControlServer:
                 writer.transport.abort()
 
     async def _answer(self, request: _Request, uid: int) -> dict[str, Any]:
-        if request.format != FORMAT or request.command not in self._handlers:
+        if request.format != FORMAT_VERSION or request.command not in self._handlers:
             return {"error": "This command is of another version than the running agent. Restart the agent."}
         if not self._is_ours(request.config):
             return {"other_config": str(self._config)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from edge_agent.storage.atomic import write_atomically
 
-FORMAT = 1
+FORMAT_VERSION = 1
 
 
 class DamagedCheckpoint(Exception):
@@ -17,7 +17,7 @@ class DamagedCheckpoint(Exception):
 def save_checkpoint(path: Path, state: Any) -> None:
     """Blocks on the disk. On OSError the previous checkpoint is still whole."""
     body = json.dumps(state, separators=(",", ":")).encode()
-    header = json.dumps({"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}).encode()
+    header = json.dumps({"format": FORMAT_VERSION, "sha256": hashlib.sha256(body).hexdigest()}).encode()
     write_atomically(path, header + b"\n" + body, 0o640)
 
 
@@ -32,8 +32,8 @@ def load_checkpoint(path: Path) -> Any:
         version, digest = stated["format"], stated["sha256"]
     except (ValueError, KeyError, TypeError):
         raise DamagedCheckpoint("its header is missing or cut short") from None
-    if version != FORMAT:
-        raise DamagedCheckpoint(f"it has format {version}, and this version reads format {FORMAT}")
+    if version != FORMAT_VERSION:
+        raise DamagedCheckpoint(f"it has format {version}, and this version reads format {FORMAT_VERSION}")
     if digest != hashlib.sha256(body).hexdigest():
         raise DamagedCheckpoint("it is cut short or altered")
     return json.loads(body)
