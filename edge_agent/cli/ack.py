@@ -1,3 +1,5 @@
+"""`edge-agent ack`: acknowledge alarms."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""`edge-agent calibrate`: a maintenance window for the hard sensor."""
+
 import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""`edge-agent card`."""
+"""`edge-agent card`: what a model is and how well it validated."""
 
 import json
 from pathlib import Path

@@ -1,36 +1,31 @@
 """`edge-agent fetch`: a server's history as a table."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from edge_agent.cli.options import option
 from edge_agent.cli.server_options import Connection, Login, Server, Under, logs_in
 from edge_agent.cli.time_options import parse_moment
 from edge_agent.durations import MILLISECOND_NS, parse_duration_ns
 from edge_agent.errors import InputError
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
-
-
 @logs_in
 def command(
     server: Server,
-    out: Annotated[Path, _option("FILE.csv", "The table to write, which train and replay read.")],
+    out: Annotated[Path, option("FILE.csv", "The table to write, which train and replay read.")],
     tags: Annotated[
         list[str] | None,
         typer.Argument(metavar="[TAG]...", help="Names or node ids. Default: the config's tags, or all with history."),
     ] = None,
-    start: Annotated[str, _option("TIME", "2026-03-14 08:00, or 30d before the end. Default: 7d.", "--from")] = "7d",
-    end: Annotated[str | None, _option("TIME", "A time, or 2h ago. Default: now.", "--to")] = None,
-    time_zone: Annotated[
-        str | None, _option("ZONE", "Of --from and --to, such as Europe/Berlin. Default: UTC.")
-    ] = None,
-    period: Annotated[str | None, _option("DURATION", "Time between rows. Default: the history's spacing.")] = None,
+    start: Annotated[str, option("TIME", "2026-03-14 08:00, or 30d before the end. Default: 7d.", "--from")] = "7d",
+    end: Annotated[str | None, option("TIME", "A time, or 2h ago. Default: now.", "--to")] = None,
+    time_zone: Annotated[str | None, option("ZONE", "Of --from and --to, such as Europe/Berlin. Default: UTC.")] = None,
+    period: Annotated[str | None, option("DURATION", "Time between rows. Default: the history's spacing.")] = None,
     hold: Annotated[
-        str | None, _option("DURATION", "How long a sample holds. Default: while any tag is logged.")
+        str | None, option("DURATION", "How long a sample holds. Default: while any tag is logged.")
     ] = None,
     under: Under = None,
     connection: Connection = None,

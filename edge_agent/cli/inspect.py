@@ -1,17 +1,17 @@
-"""`edge-agent inspect`."""
+"""`edge-agent inspect`: how history files are read."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from edge_agent.cli.read_options import reads_history
+from edge_agent.cli.read_options import DataArgument, reads_history
 from edge_agent.historian.options import ReadOptions
 
 
 @reads_history
 def command(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="CSV, TSV, xlsx or Parquet files.")],
+    data: DataArgument,
     out: Annotated[
         Path | None, typer.Option(metavar="CLEAN.csv", help="Write the data as a clean wide table, time first.")
     ] = None,

@@ -1,3 +1,5 @@
+"""`edge-agent promote`: put a shadow model into service."""
+
 import shlex
 
 import typer

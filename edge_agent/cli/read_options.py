@@ -1,44 +1,45 @@
 """The options that every command which reads history shares."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from edge_agent.cli.option_groups import with_options
+from edge_agent.cli.options import option, with_options
 from edge_agent.durations import parse_duration_ns
 from edge_agent.historian.options import DateOrder, DecimalMark, ReadOptions
 
-
-def _option(metavar: str | None, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
+DataArgument = Annotated[
+    list[Path], typer.Argument(metavar="DATA...", help="History files: CSV, TSV, xlsx or Parquet.")
+]
 
 
 def _read_options(
     period: Annotated[
-        str | None, _option("DURATION", "Time between ticks, such as 1s or 5min. Default: the data's own spacing.")
+        str | None, option("DURATION", "Time between ticks, such as 1s or 5min. Default: the data's own spacing.")
     ] = None,
     time_zone: Annotated[
         str | None,
-        _option("ZONE", "Zone of times that carry no offset, such as Europe/Berlin or +08:00. Default: UTC."),
+        option("ZONE", "Zone of times that carry no offset, such as Europe/Berlin or +08:00. Default: UTC."),
     ] = None,
     time_column: Annotated[
-        str | None, _option("NAME", 'The column that holds the time, or "none" to read one row per period.')
+        str | None, option("NAME", 'The column that holds the time, or "none" to read one row per period.')
     ] = None,
-    date_order: Annotated[DateOrder | None, _option(None, "How to read a date such as 01/02/2026.")] = None,
-    decimal: Annotated[DecimalMark | None, _option(None, "The decimal mark, for numbers such as 1,234.")] = None,
+    date_order: Annotated[DateOrder | None, option(None, "How to read a date such as 01/02/2026.")] = None,
+    decimal: Annotated[DecimalMark | None, option(None, "The decimal mark, for numbers such as 1,234.")] = None,
     missing: Annotated[
-        list[str] | None, _option("CODE", "A code that stands for no value, such as -9999. May be repeated.")
+        list[str] | None, option("CODE", "A code that stands for no value, such as -9999. May be repeated.")
     ] = None,
     good_quality: Annotated[
-        list[str] | None, _option("CODE", "A code that means good in a quality column. May be repeated.")
+        list[str] | None, option("CODE", "A code that means good in a quality column. May be repeated.")
     ] = None,
     hold: Annotated[
-        str | None, _option("DURATION", "How long a sample is believed. Default: judged from each tag's log.")
+        str | None, option("DURATION", "How long a sample is believed. Default: judged from each tag's log.")
     ] = None,
-    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook to read.")] = None,
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook to read.")] = None,
     encoding: Annotated[
-        str | None, _option("NAME", "Such as gbk, cp1251 or shift_jis. Default: UTF-8, UTF-16 or Windows-1252.")
+        str | None, option("NAME", "Such as gbk, cp1251 or shift_jis. Default: UTF-8, UTF-16 or Windows-1252.")
     ] = None,
 ) -> ReadOptions:
     return ReadOptions(

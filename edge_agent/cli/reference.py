@@ -1,3 +1,5 @@
+"""`edge-agent reference`: enter a lab or manual sample."""
+
 import re
 import time
 from contextlib import suppress

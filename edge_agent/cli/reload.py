@@ -1,3 +1,5 @@
+"""`edge-agent reload`: take up a changed config."""
+
 import typer
 
 from edge_agent.cli.operating import ConfigArgument, tell

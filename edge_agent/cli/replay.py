@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge_agent.cli.read_options import reads_history
+from edge_agent.cli.read_options import DataArgument, reads_history
 from edge_agent.durations import format_duration
 from edge_agent.errors import InputError
 from edge_agent.historian.options import ReadOptions
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @reads_history
 def command(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="History files: CSV, TSV, xlsx or Parquet.")],
+    data: DataArgument,
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="The results: one row per tick and sensor.")],
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A model. Its target is the hard sensor, if the data has it.")
@@ -37,13 +37,10 @@ def command(
     from edge_agent.replay.results_file import write_stretch
     from edge_agent.replay.summary import Summary
     from edge_agent.replay.traces import stretches
-    from edge_agent.storage.output_file import refuse_overwriting, replacing
+    from edge_agent.storage.output_file import refuse_losses, replacing
 
     sensors, sources = _sensors(model, config, tolerance)
-    if report and report.resolve() == out.resolve():
-        raise InputError(f"--out and --report both name {out}. Give the report its own name, such as report.html.")
-    for path in filter(None, (out, report)):
-        refuse_overwriting(path, [*data, *sources])
+    refuse_losses(out, report, [*data, *sources])
     tables = _read(data, sensors, reading)
     has_time = tables[0].has_time
     if model and sensors[0].hard_sensor not in tables[0].tags:

@@ -1,3 +1,5 @@
+"""`edge-agent rollback`: return to the previous model."""
+
 import typer
 
 from edge_agent.cli.operating import ConfigArgument, SensorArgument, tell

@@ -1,3 +1,5 @@
+"""`edge-agent run`: the agent itself."""
+
 import signal
 from enum import StrEnum
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`edge-agent schema`: the config's JSON Schema."""
+
 import json
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edge_agent.cli.option_groups import with_options
+from edge_agent.cli.options import option, with_options
 from edge_agent.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,13 +16,8 @@ if TYPE_CHECKING:
 Server = Annotated[
     str, typer.Argument(metavar="URL|CONFIG", help="opc.tcp://host:4840, or a config that has the connection.")
 ]
-Under = Annotated[
-    str | None,
-    typer.Option(metavar="FOLDER", help="Look only here: a folder's name, path or node id.", show_default=False),
-]
-Connection = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Which of a config's connections.", show_default=False)
-]
+Under = Annotated[str | None, option("FOLDER", "Look only here: a folder's name, path or node id.")]
+Connection = Annotated[str | None, option("NAME", "Which of a config's connections.")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,17 +39,13 @@ class Login:
         return Access.by_config(Path(server), connection)
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
-
-
 def _login(
-    security: Annotated[str | None, _option("MODE", "sign-and-encrypt (the default), sign or none.")] = None,
-    policy: Annotated[str | None, _option("NAME", "A security policy. Default: the strongest on offer.")] = None,
-    username: Annotated[str | None, _option("NAME", "Default: anonymous.")] = None,
-    password_file: Annotated[Path | None, _option("FILE", "A file that holds only the password.")] = None,
-    password_env: Annotated[str | None, _option("VARIABLE", "An environment variable that holds it.")] = None,
-    state_dir: Annotated[Path | None, _option("FOLDER", "Where certificates are kept. Default: state.")] = None,
+    security: Annotated[str | None, option("MODE", "sign-and-encrypt (the default), sign or none.")] = None,
+    policy: Annotated[str | None, option("NAME", "A security policy. Default: the strongest on offer.")] = None,
+    username: Annotated[str | None, option("NAME", "Default: anonymous.")] = None,
+    password_file: Annotated[Path | None, option("FILE", "A file that holds only the password.")] = None,
+    password_env: Annotated[str | None, option("VARIABLE", "An environment variable that holds it.")] = None,
+    state_dir: Annotated[Path | None, option("FOLDER", "Where certificates are kept. Default: state.")] = None,
 ) -> Login:
     places = {key: place for key, place in (("file", password_file), ("env", password_env)) if place}
     if len(places) != (username is not None):

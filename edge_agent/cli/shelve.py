@@ -1,3 +1,5 @@
+"""`edge-agent shelve`: set an alarm aside."""
+
 from typing import Annotated
 
 import typer

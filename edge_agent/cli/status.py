@@ -1,3 +1,5 @@
+"""`edge-agent status`: what a running agent is doing."""
+
 import json
 from typing import Annotated
 

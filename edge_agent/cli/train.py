@@ -4,11 +4,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from edge_agent.cli.read_options import reads_history
+from edge_agent.cli.options import option
+from edge_agent.cli.read_options import DataArgument, reads_history
 from edge_agent.durations import parse_duration_ns
 from edge_agent.errors import InputError
 from edge_agent.historian.options import ReadOptions
@@ -18,48 +19,42 @@ _RBF_METHODS = (Method.SA_RBF, Method.EF_RBF, Method.RI_RBF)
 _ELMAN_METHODS = (Method.ELMAN, Method.IMPROVED_ELMAN, Method.MANIFOLD_ELMAN)
 
 
-def _option(metavar: str | None, text: str, **limits: Any) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False, **limits)
-
-
 @reads_history
 def command(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="History files: CSV, TSV, xlsx or Parquet.")],
-    target: Annotated[str, _option("TAG", "The tag to estimate: a hard sensor or a lab value.")],
-    out: Annotated[Path, _option("MODEL", "The model file to write, such as mill_a.npz.")],
+    data: DataArgument,
+    target: Annotated[str, option("TAG", "The tag to estimate: a hard sensor or a lab value.")],
+    out: Annotated[Path, option("MODEL", "The model file to write, such as mill_a.npz.")],
     inputs: Annotated[
-        list[str] | None, _option("A,B", "The tags to estimate it from. Default: every other that is fit to be one.")
+        list[str] | None, option("A,B", "The tags to estimate it from. Default: every other that is fit to be one.")
     ] = None,
     method: Annotated[Method, typer.Option(help="auto averages the networks that validate well.")] = Method.AUTO,
-    report: Annotated[Path | None, _option("FILE", "Also write a training report, as one HTML file.")] = None,
+    report: Annotated[Path | None, option("FILE", "Also write a training report, as one HTML file.")] = None,
     running_when: Annotated[
-        list[str] | None, _option("CONDITION", 'Learn only while "mill_current above 10". May be repeated.')
+        list[str] | None, option("CONDITION", 'Learn only while "mill_current above 10". May be repeated.')
     ] = None,
     exclude: Annotated[
         list[str] | None,
-        _option(
-            "START..END", "A period when the target read wrongly, such as 2026-03-01..2026-03-04. May be repeated."
-        ),
+        option("START..END", "A period when the target read wrongly, such as 2026-03-01..2026-03-04. May be repeated."),
     ] = None,
     target_delay: Annotated[
-        str | None, _option("DURATION", "How long after a lab sample is taken its value is logged.")
+        str | None, option("DURATION", "How long after a lab sample is taken its value is logged.")
     ] = None,
-    unit: Annotated[list[str] | None, _option("TAG=UNIT", "A unit that the history lacks. May be repeated.")] = None,
+    unit: Annotated[list[str] | None, option("TAG=UNIT", "A unit that the history lacks. May be repeated.")] = None,
     role: Annotated[
         list[str] | None,
-        _option(
+        option(
             "ROLE=TAG[:UNIT]",
             "A tag's part in a mill, for derived inputs: inlet_temperature, outlet_temperature, hot_air_temperature,"
             " cold_air_temperature, inlet_pressure, outlet_pressure, differential_pressure or coal_feed."
             " May be repeated.",
         ),
     ] = None,
-    centres: Annotated[int | None, _option("N", "RBF centres. Default: by validation.", min=2, max=500)] = None,
-    spreads: Annotated[Spreads | None, _option(None, "How sa-rbf finds its spreads. Default: two-gene.")] = None,
+    centres: Annotated[int | None, option("N", "RBF centres. Default: by validation.", min=2, max=500)] = None,
+    spreads: Annotated[Spreads | None, option(None, "How sa-rbf finds its spreads. Default: two-gene.")] = None,
     linear_term: Annotated[
         bool, typer.Option("--linear-term", help="Fit an RBF method to what the linear model leaves.")
     ] = False,
-    hidden: Annotated[int | None, _option("N", "Elman nodes. Default: 36.", min=1, max=256)] = None,
+    hidden: Annotated[int | None, option("N", "Elman nodes. Default: 36.", min=1, max=256)] = None,
     spike_guard: Annotated[bool, typer.Option(help="Hold back an input's one-tick spikes.")] = True,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The same seed, the same model.")] = 0,
     *,
@@ -111,10 +106,7 @@ def command(
         options = replace(options, inputs=_split(inputs, table.tags) if inputs else None)
         trained = train(table, options, lambda step, done: bar.update(task, description=step, completed=done))
 
-    try:
-        model = save_model(trained.model, out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Check the folder and its free space.") from error
+    model = save_model(trained.model, out)
     show_card(model, Console())
     print(f"\nSaved the model as {out}")
     if report:
@@ -130,26 +122,24 @@ def _split(lists: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in names if name)
 
 
-def _read_unit(option: str) -> tuple[str, str]:
-    tag, _, unit = (part.strip() for part in option.rpartition("="))
+def _read_unit(written: str) -> tuple[str, str]:
+    tag, _, unit = (part.strip() for part in written.rpartition("="))
     if not tag or not unit:
-        raise InputError(f"--unit {option}: write TAG=UNIT, such as air_flow=t/h.")
+        raise InputError(f"--unit {written}: write TAG=UNIT, such as air_flow=t/h.")
     return tag, unit
 
 
-def _require_method(option: str, given: object, method: Method, methods: Sequence[Method]) -> None:
+def _require_method(name: str, given: object, method: Method, methods: Sequence[Method]) -> None:
     if given and method not in methods:
-        raise InputError(f"{option} has no meaning for --method {method}. Use it with {' or '.join(methods)}.")
+        raise InputError(f"{name} has no meaning for --method {method}. Use it with {' or '.join(methods)}.")
 
 
 def _require_writable(out: Path, report: Path | None, data: Sequence[Path]) -> None:
     """Checked first, so that a slip in a name does not cost the training time."""
-    from edge_agent.storage.output_file import refuse_overwriting
+    from edge_agent.storage.output_file import refuse_losses
 
-    if report and report.resolve() == out.resolve():
-        raise InputError(f"--out and --report both name {out}. Give the report its own name, such as report.html.")
+    refuse_losses(out, report, data)
     for path in (out, report) if report else (out,):
-        refuse_overwriting(path, data)
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a folder or a device. Name a file to write.")
         if not path.parent.is_dir():

@@ -1,3 +1,5 @@
+"""`edge-agent unshelve`: bring a shelved alarm back."""
+
 from edge_agent.cli.operating import CauseArgument, ConfigArgument, SensorArgument, show_alarms, tell
 
 

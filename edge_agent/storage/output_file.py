@@ -1,7 +1,7 @@
 """The files that a command writes for its user. None replaces an input, and none is left half written."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -14,6 +14,14 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
     for source in inputs:
         if output.exists() and source.exists() and output.samefile(source):
             raise InputError(f"{output} is one of the inputs and would be lost. Choose another name for the output.")
+
+
+def refuse_losses(out: Path, report: Path | None, inputs: Sequence[Path]) -> None:
+    """For a command with --out and --report: neither may replace an input, or the other."""
+    if report and report.resolve() == out.resolve():
+        raise InputError(f"--out and --report both name {out}. Give the report its own name, such as report.html.")
+    for path in filter(None, (out, report)):
+        refuse_overwriting(path, inputs)
 
 
 @contextmanager

@@ -1,9 +1,16 @@
-"""Options that several commands share, declared once as the parameters of a function."""
+"""Declaring options: briefly, and in groups that several commands share."""
 
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
+
+import typer
+
+
+def option(metavar: str | None, text: str, *names: str, **limits: Any) -> Any:
+    """An option whose help text says what its default is."""
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False, **limits)
 
 
 def with_options(command: Callable[..., None], name: str, group: Callable[..., object]) -> Callable[..., None]:
@@ -14,7 +21,7 @@ def with_options(command: Callable[..., None], name: str, group: Callable[..., o
 
     @functools.wraps(command)
     def grouped(**arguments: Any) -> None:
-        made = group(**{option: arguments.pop(option) for option in shared if option in arguments})
+        made = group(**{key: arguments.pop(key) for key in shared if key in arguments})
         command(**arguments, **{name: made})
 
     grouped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
