@@ -134,6 +134,8 @@ async def test_a_span_and_a_sensor_are_chosen(recorder, export):
     assert "also recorded every 10s" in export.said
     assert seconds(await export("--from", "2027-01-15T09:00:08+01:00", "--to", "2027-01-15 08:00:11")) == [8, 9, 10]
     assert seconds(await export("--from", "2s", "--to", "2027-01-15 16:00:11", "--time-zone", "+08:00")) == [9, 10]
+    for zone in ("UTC+8", "asia/shanghai"):
+        assert seconds(await export("--from", "2s", "--to", "2027-01-15 16:00:11", "--time-zone", zone)) == [9, 10]
     assert headings(await export("--sensor", "mill")) == ["time", "feed", "dp [kPa]", "air_flow [t/h]", "current"]
     kiln = await export("--sensor", "kiln")
     assert (seconds(kiln), headings(kiln)) == ([0, 10, 20, 30], ["time", "fuel", "zone [degC]"])

@@ -67,3 +67,8 @@ def test_damage_anywhere_is_refused_or_harmless(saved, place, flip, cut):
         assert load_model(damaged).id == model().id
     except InputError as error:
         assert str(damaged) in str(error)
+
+
+def test_a_model_may_have_the_longest_name_that_a_file_can(tmp_path):
+    path = tmp_path / f"{'m' * 251}.npz"
+    assert save_model(model(), path).id == load_model(path).id
