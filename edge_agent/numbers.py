@@ -1,4 +1,4 @@
-"""Numbers as people type them in a config or a command."""
+"""Numbers as people type and read them."""
 
 import math
 import re
@@ -23,3 +23,14 @@ def parse_number(written: str) -> float:
     if not math.isfinite(number):
         raise ValueError(f'"{written}" is not a number. Write it without a unit, such as 12.5.')
     return number
+
+
+def format_number(number: float, digits: int = 5, *, grouped: bool = False) -> str:
+    """So many significant digits, with no exponent at the sizes that a plant has."""
+    if 10**digits <= abs(number) < 1e12:
+        return f"{number:,.0f}" if grouped else f"{number:.0f}"
+    return f"{number + 0.0:.{digits}g}"  # Never -0.
+
+
+def format_amount(number: float, unit: str | None = None, digits: int = 5, *, grouped: bool = False) -> str:
+    return f"{format_number(number, digits, grouped=grouped)} {unit or ''}".rstrip()

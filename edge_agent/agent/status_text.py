@@ -10,6 +10,8 @@ from typing import Any
 
 import typer
 
+from edge_agent.numbers import format_amount, format_number
+
 Fields = Mapping[str, Any]
 
 MOST_ALARMS = 5
@@ -63,7 +65,7 @@ def comparison(shadow: Fields) -> str:
 
 
 def figure(number: float | None) -> str:
-    return "-" if number is None else f"{number:.0f}" if 1e5 <= abs(number) < 1e12 else f"{number:.5g}"
+    return "-" if number is None else format_number(number)
 
 
 def local_time(utc: str) -> str:
@@ -130,13 +132,13 @@ def _row(sensor: Fields) -> tuple[str, ...]:
     cells = (
         sensor["name"],
         result["quality"] if estimated else "BAD",
-        f"{figure(result['value'])} {sensor['unit'] or ''}".strip() if estimated else "-",
+        format_amount(result["value"], sensor["unit"]) if estimated else "-",
         "-" if result["low"] is None else f"{figure(result['low'])} to {figure(result['high'])}",
         figure(result["hard"]),
         "-" if not sensor["hard_sensor"] else "ALARM" if result["drift"] == "alarm" else result["drift"],
         result["suspect"] or "-",
     )
-    return tuple(map(_printable, cells))
+    return tuple(map(_escaped, cells))
 
 
 def _notes(sensor: Fields) -> Iterator[str]:
@@ -172,7 +174,7 @@ def _wrapped(text: str, lead: str) -> str:
     indent = " " * len(lead)
     return "\n".join(
         textwrap.fill(
-            _printable(line),
+            _escaped(line),
             width,
             initial_indent=indent if number else lead,
             subsequent_indent=indent,
@@ -183,6 +185,6 @@ def _wrapped(text: str, lead: str) -> str:
     )
 
 
-def _printable(text: str) -> str:
+def _escaped(text: str) -> str:
     """A tag's name or a server's words must not steer the terminal."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

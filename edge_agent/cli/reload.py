@@ -3,6 +3,7 @@
 import typer
 
 from edge_agent.cli.operating import ConfigArgument, tell
+from edge_agent.wording import some
 
 _MOST_NAMES = 10
 
@@ -12,7 +13,6 @@ def command(config: ConfigArgument) -> None:
     answer = tell(config, "reload", patience_s=120)
     typer.echo("Reloaded." if answer["changes"] else "Reloaded. Nothing had changed.")
     for change, names in answer["changes"].items():
-        more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-        typer.echo(f"  {change.replace('_', ' ')}: {', '.join(names[:_MOST_NAMES])}{more}")
+        typer.echo(f"  {change.replace('_', ' ')}: {some(names, _MOST_NAMES)}")
     for sensor in answer["overridden"]:
         typer.echo(f"{sensor} keeps the model chosen with promote or rollback, which is not the config's.")

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edge_agent.commissioning.access import Access
+from edge_agent.commissioning.config_lines import scalar, tag_line
 from edge_agent.commissioning.matching import Matcher, is_node_id, variables_under
 from edge_agent.commissioning.ranges import UNSCALED, TrainedRange, scaling_keys, stated_scaling
-from edge_agent.commissioning.wording import amount, printable, quoted, tag_line
 from edge_agent.config.schema import as_name
 from edge_agent.core.model import Model
 from edge_agent.core.result import PROCESS, UNKNOWN
 from edge_agent.durations import format_duration
 from edge_agent.errors import InputError, did_you_mean
+from edge_agent.numbers import format_amount
 from edge_agent.opcua.catalogue import Present, Variable, read_present, variables_at
 from edge_agent.tags import Quality
 from edge_agent.training.periods import read_condition
+from edge_agent.wording import printable
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +71,7 @@ def draft_config(
         converted = f"{now.unit} to {trained[name].unit}" if scaling != UNSCALED else ""
         line = tag_line(_tag(name), access.name, variable.address, scaling_keys(scaling))
         tags.append(line + (f"  # {printable(converted)}" if converted else ""))
-        value = now.status if now.quality is Quality.BAD else amount(now.number, now.unit)
+        value = now.status if now.quality is Quality.BAD else format_amount(now.number, now.unit)
         report.append(f"  {name:{width}}  {variable.name} = {value}{converted and f', converted from {converted}'}")
     for name, why in matches.missed.items():
         tags.append(f"  # {tag_line(_tag(name), access.name, 'nsu=…;s=…').strip()}  # {printable(why)}")
@@ -77,7 +79,7 @@ def draft_config(
 
     lines = [
         "# Paths are relative to this file. After an edit, run `edge-agent check` on it.",
-        f"name: {quoted(as_name(out.stem))}",
+        f"name: {scalar(as_name(out.stem))}",
         f"state_dir: {_beside(out, access.certificates.state_dir)}",
         "",
         "connections:",
@@ -90,8 +92,8 @@ def draft_config(
         *(line for path, model in models.items() for line in _sensor(out, path, model, matches)),
         "",
         "publish:",
-        f"  opcua_server: {{listen: {quoted(listen)}}}  # For other machines, listen on this PC's own address.",
-        f"  dashboard: {{listen: {quoted(dashboard)}}}  # Read-only, with no login.",
+        f"  opcua_server: {{listen: {scalar(listen)}}}  # For other machines, listen on this PC's own address.",
+        f"  dashboard: {{listen: {scalar(dashboard)}}}  # Read-only, with no login.",
         "  # mqtt: {to: broker, prefix: softsensors}",
     ]
     complete = all(name in matches.found for model in models.values() for name in model.inputs)
@@ -114,15 +116,15 @@ def _tag(name: str) -> str:
 def _beside(config: Path, path: Path) -> str:
     """Relative if it is in the config's folder or below it, so that the folder can be moved as a whole."""
     full, folder = Path(os.path.realpath(path.parent), path.name), config.parent.resolve()
-    return quoted(str(full.relative_to(folder) if full.is_relative_to(folder) else full))
+    return scalar(str(full.relative_to(folder) if full.is_relative_to(folder) else full))
 
 
 def _connection(out: Path, access: Access) -> list[str]:
     connection = access.connection
-    settings = {"url": quoted(connection.url), "security": connection.security, "policy": connection.policy}
+    settings = {"url": scalar(connection.url), "security": connection.security, "policy": connection.policy}
     if connection.username and (secret := connection.password):
-        place = f"file: {_beside(out, secret.file)}" if secret.file else f"env: {quoted(str(secret.env))}"
-        settings |= {"username": quoted(connection.username), "password": f"{{{place}}}"}
+        place = f"file: {_beside(out, secret.file)}" if secret.file else f"env: {scalar(str(secret.env))}"
+        settings |= {"username": scalar(connection.username), "password": f"{{{place}}}"}
     return [
         f"  {access.name}:",
         *(f"    {key}: {value}" for key, value in settings.items() if value),
@@ -135,14 +137,14 @@ def _sensor(out: Path, path: Path, model: Model, matches: Matches) -> list[str]:
         return "    " if name in matches.found else "    # "
 
     lines = [
-        f"  {quoted(as_name(path.stem))}:",
+        f"  {scalar(as_name(path.stem))}:",
         f"    model: {_beside(out, path)}  # An estimate every {format_duration(model.period_ns)}.",
         *(f"    inputs: {{{renamed}}}" for renamed in [_renamed(model)] if renamed),
-        f"{when(model.target)}hard_sensor: {quoted(_tag(model.target))}",
+        f"{when(model.target)}hard_sensor: {scalar(_tag(model.target))}",
     ]
     for tag, comparison, limit in _running(model):
         side = "above" if comparison in ("above", ">", ">=") else "below"
-        lines.append(f"{when(tag)}running_when: {{tag: {quoted(_tag(tag))}, {side}: {limit:.10g}}}")
+        lines.append(f"{when(tag)}running_when: {{tag: {scalar(_tag(tag))}, {side}: {limit:.10g}}}")
     if not _running(model):
         lines.append(
             "    # running_when: {tag: motor_current, above: 10}  # While the plant is stopped, nothing is judged."

@@ -13,7 +13,6 @@ from edge_agent.commissioning.host import check_host
 from edge_agent.commissioning.listening import listen
 from edge_agent.commissioning.ranges import TrainedRange, compare
 from edge_agent.commissioning.servers import check_server
-from edge_agent.commissioning.wording import amount, some
 from edge_agent.config.load import Setup
 from edge_agent.config.opcua import OpcUaConnection, OpcUaTag
 from edge_agent.config.schema import Tag
@@ -21,8 +20,10 @@ from edge_agent.core.mechanism import pack, with_derived
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.errors import InputError
+from edge_agent.numbers import format_amount
 from edge_agent.ports import Source
 from edge_agent.tags import Quality, Reading
+from edge_agent.wording import some
 
 
 async def preflight(setup: Setup, wait_ns: int) -> AsyncIterator[Finding]:
@@ -107,7 +108,7 @@ def _tag(
         for trained, stopped in ranges.items():
             yield compare(reading.value, (tag.scale, tag.offset), unit, trained, stopped=stopped)
         if not ranges:
-            yield Verdict.OK, f"{amount(reading.value)}; no model reads it."
+            yield Verdict.OK, f"{format_amount(reading.value)}; no model reads it."
 
 
 def _sensor(sensor: SensorSettings, values: Mapping[str, float]) -> tuple[Verdict, str]:
@@ -122,11 +123,11 @@ def _sensor(sensor: SensorSettings, values: Mapping[str, float]) -> tuple[Verdic
         if math.isnan(value):
             return Verdict.FAIL, f"{about}. It has no estimate: {derived.undefined_reason}. Check those tags."
     estimate, unit = float(model.ensemble.run(inputs, np.array([True]))[0][0]), model.units.get(model.target)
-    text = f"{about}. With these inputs held it estimates {amount(estimate, unit)}"
+    text = f"{about}. With these inputs held it estimates {format_amount(estimate, unit)}"
     if sensor.hard_sensor is None or sensor.hard_sensor not in values:
         return Verdict.OK, f"{text}." + ("" if sensor.hard_sensor else " No hard sensor is watched for drift.")
     hard = values[sensor.hard_sensor]
-    text += f", and the hard sensor reads {amount(hard, unit)}."
+    text += f", and the hard sensor reads {format_amount(hard, unit)}."
     # One reading is noisier than the filtered residual that the limit is meant for, and the plant may be moving.
     if abs(hard - estimate) > 4 * model.calibration.drift_limit:
         return Verdict.WARN, f"{text} If the plant is steady, check that all its tags belong to the same machine."

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from edge_agent.commissioning.findings import Verdict
-from edge_agent.commissioning.wording import amount
 from edge_agent.core.model import Model
+from edge_agent.numbers import format_amount
 from edge_agent.training.units import conversion
 
 Scaling = tuple[float, float]  # Scale and offset.
@@ -48,7 +48,7 @@ class TrainedRange:
         return cls(float(learnt.low[column]), float(learnt.high[column]), model.units.get(name))
 
     def __str__(self) -> str:
-        return f"{amount(self.low)} to {amount(self.high, self.unit)}"
+        return f"{format_amount(self.low)} to {format_amount(self.high, self.unit)}"
 
     def holds(self, value: float) -> bool:
         return self.excess(value) <= 0.05
@@ -80,11 +80,11 @@ def compare(value: float, scaling: Scaling, unit: str, trained: TrainedRange, *,
         # A scale of one's own, as for tenths in an integer, is right if the result is.
         if scaling == UNSCALED or trained.excess(value):
             return Verdict.FAIL, (
-                f"reads {amount(raw, unit)}, but the model was trained in {trained.unit}"
+                f"reads {format_amount(raw, unit)}, but the model was trained in {trained.unit}"
                 f" ({trained}). {_fix(stated).capitalize()}."
             )
         stated = None
-    seen = f"{amount(value, trained.unit)}; trained on {trained}."
+    seen = f"{format_amount(value, trained.unit)}; trained on {trained}."
     if trained.holds(value):
         if scaling == UNSCALED and not stated and conversion(unit, trained.unit or ""):
             return Verdict.WARN, f"{seen} Yet the server says {unit}. Find out which is right, while the plant runs."
@@ -95,9 +95,9 @@ def compare(value: float, scaling: Scaling, unit: str, trained: TrainedRange, *,
     if far and raw != 0 and (not stated or trained.excess(value) > 10):
         for slip, example in ({UNSCALED: "the tag's own scale"} | _SLIPS).items():
             if slip != scaling and not trained.excess(raw * slip[0] + slip[1]):
-                would_be = amount(raw * slip[0] + slip[1], trained.unit)
+                would_be = format_amount(raw * slip[0] + slip[1], trained.unit)
                 return Verdict.FAIL, (
-                    f"reads {amount(value)}; trained on {trained}. It looks like another unit ({example}), as"
+                    f"reads {format_amount(value)}; trained on {trained}. It looks like another unit ({example}), as"
                     f" {would_be} would fit. If so, {_fix(slip)}."
                 )
     if trained.excess(value) > 10:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from edge_agent.commissioning.access import Access
+from edge_agent.commissioning.config_lines import tag_line
 from edge_agent.commissioning.matching import plain, variables_under
-from edge_agent.commissioning.wording import amount, printable, tag_line
+from edge_agent.numbers import format_amount
 from edge_agent.opcua.catalogue import Present, Variable, read_present
+from edge_agent.wording import printable
 
 
 async def search(access: Access, words: Sequence[str], under: str | None, limit: int) -> list[str]:
@@ -49,7 +51,7 @@ def _snake(path: Sequence[str]) -> str:
 
 def _about(variable: Variable, now: Present) -> str:
     if isinstance(now.value, float):
-        value = amount(now.value, now.unit)
+        value = format_amount(now.value, now.unit)
     else:
         value = f"{now.value!r:.40} {now.unit}".rstrip() if isinstance(now.value, int | str) else ""
     path = variable.name if variable.name != variable.identifier else ""

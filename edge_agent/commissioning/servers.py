@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 from edge_agent.commissioning.access import Access
 from edge_agent.commissioning.findings import Finding, Verdict
-from edge_agent.commissioning.wording import amount
 from edge_agent.config.opcua import NodeAddress, WriteBack
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
+from edge_agent.numbers import format_amount
 from edge_agent.opcua.catalogue import read_present, variables_at
 from edge_agent.opcua.session import Session
 from edge_agent.opcua.targets import find_targets
@@ -76,7 +76,7 @@ async def _write_back(session: Session, sensor: str, settings: WriteBack) -> lis
             ends = [limit * limits.scale for limit in (limits.min, limits.max)]
             kind = f"{node} is of type {target.type.name}"
             if target.is_boolean or any(target.holding(end) is None for end in ends):
-                span = f"{amount(ends[0])} to {amount(ends[1])}"
+                span = f"{format_amount(ends[0])} to {format_amount(ends[1])}"
                 verdict, text = Verdict.FAIL, f"{kind}, which cannot hold {span}. Change the limits, scale or node."
             elif target.is_whole and ends[1] - ends[0] < 1000:
                 verdict, text = Verdict.WARN, f"{kind}, so the estimate is rounded. Give it a `scale`, or use a Float."

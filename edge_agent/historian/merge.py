@@ -8,9 +8,10 @@ import numpy as np
 
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
-from edge_agent.historian.notes import counted, listed, quoted
+from edge_agent.historian.notes import listed, quoted
 from edge_agent.historian.record import Record
 from edge_agent.historian.samples import Ordering, Samples, joined
+from edge_agent.wording import counted
 
 _TICKS_BETWEEN_FILES = 10
 

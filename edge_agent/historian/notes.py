@@ -7,23 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.errors import InputError
+from edge_agent.wording import counted, printable, some
 
 _SHOWN = 5
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def quoted(text: str) -> str:
     """Users' text, cut short and with nothing in it that a terminal would act on."""
-    shown = "".join(letter if letter.isprintable() else " " for letter in text[:60])
-    return f'"{shown}{"…" if len(text) > 60 else ""}"'
+    return f'"{printable(text[:60])}{"…" if len(text) > 60 else ""}"'
 
 
 def listed(texts: Iterable[str]) -> str:
-    shown = [quoted(text) for text in texts]
-    return ", ".join(shown[:_SHOWN]) + (f" and {len(shown) - _SHOWN:,} more" if len(shown) > _SHOWN else "")
+    return some([quoted(text) for text in texts], _SHOWN)
 
 
 class Notes:

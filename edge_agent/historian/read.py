@@ -12,12 +12,13 @@ from edge_agent.historian.formats import open_sheet
 from edge_agent.historian.holding import Holding, is_sparse, own_spacing_ns, without_unchanged_cells
 from edge_agent.historian.logs import FileLogs
 from edge_agent.historian.merge import merge
-from edge_agent.historian.notes import counted, listed, quoted
+from edge_agent.historian.notes import listed, quoted
 from edge_agent.historian.options import DateOrder, ReadOptions
 from edge_agent.historian.record import Record, settle_file
 from edge_agent.historian.resample import resample
 from edge_agent.historian.table import Logging, Table
 from edge_agent.historian.zone_names import find_zone
+from edge_agent.wording import counted
 
 __all__ = ["ReadOptions", "read_history"]
 

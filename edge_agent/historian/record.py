@@ -10,13 +10,14 @@ from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.historian.clocks import Stamps, Style, Timeline, is_newest_first
 from edge_agent.historian.logs import FileLogs, Log, Track
 from edge_agent.historian.names import QUALITY_SUFFIX, is_marked_as_tag
-from edge_agent.historian.notes import Notes, counted, listed, quoted
+from edge_agent.historian.notes import Notes, listed, quoted
 from edge_agent.historian.numbers import Form, marks_in, settle
 from edge_agent.historian.options import DateOrder, DecimalMark, ReadOptions
 from edge_agent.historian.samples import Ordering, Samples
 from edge_agent.historian.words import COUNTER_NAMES, key
 from edge_agent.historian.zone_names import Zone
 from edge_agent.tags import Quality
+from edge_agent.wording import counted
 
 _Item = TypeVar("_Item", bound=np.generic)
 _USUAL_MISSING_CODES = (-999, -999.25, -999.9, -9999, -9999.9, -99999, -32768, 99999)

@@ -7,9 +7,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edge_agent.historian.header import Header
-from edge_agent.historian.notes import Notes, counted
+from edge_agent.historian.notes import Notes
 from edge_agent.historian.sheet import Block
 from edge_agent.historian.words import SUMMARY_WORDS, is_number, is_time
+from edge_agent.wording import counted
 
 SUMMARY = "a comment or summary"
 

@@ -9,10 +9,10 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from edge_agent.durations import format_duration, format_time
-from edge_agent.historian.notes import counted
 from edge_agent.historian.table import Logging, Table
 from edge_agent.historian.write import Row, table_writer
 from edge_agent.tags import Quality
+from edge_agent.wording import counted, printable
 
 _ROWS_AT_ONCE = 10_000
 
@@ -37,7 +37,7 @@ def show_table(table: Table, console: Console) -> None:
         levels = [f"{level:.6g}" for level in np.quantile(known, (0, 0.5, 1), method="lower")] if len(known) else []
         good = np.floor(1000 * (table.qualities[:, column] == Quality.GOOD).mean()) / 10
         cells = [tag, table.units.get(tag, ""), table.logging[tag], f"{table.sampled[:, column].sum():,}", f"{good:g}%"]
-        grid.add_row(*(Text("".join(filter(str.isprintable, cell))) for cell in cells + levels))
+        grid.add_row(*(Text(printable(cell)) for cell in cells + levels))
     console.print(grid)
     if table.notes:
         console.print()

@@ -28,6 +28,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from edge_agent.errors import InputError
 from edge_agent.storage.atomic import write_atomically
+from edge_agent.wording import printable
 
 LIFETIME = timedelta(days=20 * 365)
 WARN_BEFORE = timedelta(days=180)
@@ -61,7 +62,7 @@ class Certificate:
         except (x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType) as error:
             raise ValueError(str(error)) from None
         names = parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
-        name = "".join(filter(str.isprintable, str(names[0].value)))[:80] if names else "unnamed"
+        name = printable(str(names[0].value)[:80]) if names else "unnamed"
         der = parsed.public_bytes(serialization.Encoding.DER)
         return cls(der, name, uris[0] if uris else None, parsed.not_valid_after_utc)
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from edge_agent.core.calibration import FILTER_SAMPLES, FILTER_TICKS
 from edge_agent.core.model import Model
 from edge_agent.durations import format_duration
+from edge_agent.numbers import format_amount, format_number
 
 
 class Listing(NamedTuple):
@@ -19,12 +20,12 @@ class Listing(NamedTuple):
 
 
 def number(value: float, digits: int = 4) -> str:
-    """So many significant digits, with no exponent at the sizes that a plant has."""
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+    """As in every report: these are read and never typed back, so thousands are grouped."""
+    return format_number(value, digits, grouped=True)
 
 
 def amount(value: float, unit: str, digits: int = 4) -> str:
-    return f"{number(value, digits)} {unit}".strip()
+    return format_amount(value, unit, digits, grouped=True)
 
 
 def share(fraction: float) -> str:

@@ -12,6 +12,7 @@ from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.historian.table import Table
 from edge_agent.kernels import Floats, Ints
+from edge_agent.numbers import format_amount, format_number
 from edge_agent.tags import Quality
 from edge_agent.training.calibration import calibrate
 from edge_agent.training.card import build_card, scores
@@ -105,7 +106,7 @@ def _require_skill(fitted: Fitted, validation: Validation, target: str, unit: st
     )
     raise InputError(
         f'No model was saved: it is no better than the mean of "{target}". On validation rows its RMSE is'
-        f" {f'{model:.4g} {unit}'.strip()}, and that of always guessing the mean is {mean:.4g}. Add tags that"
-        " drive the target, or leave out stops (--running-when) and periods when it read wrongly (--exclude)."
-        " To keep such a model anyway, name a --method."
+        f" {format_amount(model, unit, 4)}, and that of always guessing the mean is {format_number(mean, 4)}."
+        " Add tags that drive the target, or leave out stops (--running-when) and periods when it read wrongly"
+        " (--exclude). To keep such a model anyway, name a --method."
     )
