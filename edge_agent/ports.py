@@ -9,6 +9,8 @@ from edge_agent.core.result import Result
 from edge_agent.core.tick import Tick
 from edge_agent.tags import LinkStatus, Reading
 
+LONGEST_COMMENT = 500  # Characters, of an operator's comment.
+
 
 @dataclass(frozen=True, slots=True)
 class InputInfo:
@@ -45,6 +47,12 @@ class Source(Protocol):
     async def run(self, inlet: Inlet) -> None:
         """Feed the inlet until cancelled, reconnecting for ever. Raises only on a bug."""
 
+    def counters(self) -> Mapping[str, float]:
+        """As `Output.counters`."""
+
+    def warnings(self) -> Sequence[str]:
+        """As `Output.warnings`. A link that is down is told to the inlet instead."""
+
 
 class Output(Protocol):
     def describe(self, sensors: Sequence[SensorInfo], alarms: Sequence[Alarm]) -> None:
@@ -67,6 +75,9 @@ class Output(Protocol):
 
     def counters(self) -> Mapping[str, float]:
         """For `status` and `/metrics`. A name that ends in `_total` only rises; the others are gauges."""
+
+    def warnings(self) -> Sequence[str]:
+        """Its standing troubles, as sentences for `Vitals`."""
 
 
 class AlarmDesk(Protocol):

@@ -13,10 +13,11 @@ from edge_agent.core.alarm import Alarm, AlarmState, Cause
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import format_duration, format_time
 from edge_agent.errors import InputError, did_you_mean
+from edge_agent.ports import LONGEST_COMMENT
 
 Answer = dict[str, Any]
 
-_Comment = Annotated[str, Field(max_length=500)] | None
+_Comment = Annotated[str, Field(max_length=LONGEST_COMMENT)] | None
 _Number = Annotated[float, Field(allow_inf_nan=False)]
 _Nanoseconds = Annotated[int, Field(ge=0, lt=2**62)]
 

@@ -119,7 +119,7 @@ class Outputs:
         return counters | {"reload_dropped_total": self._dropped}
 
     def warnings(self) -> list[str]:
-        return [text for slot in self.plan.values() for text in getattr(slot.output, "warnings", list)()]
+        return [text for slot in self.plan.values() for text in slot.output.warnings()]
 
     def recorder(self) -> Archive | None:
         slot = self.plan.get(RECORDER)

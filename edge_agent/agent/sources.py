@@ -108,7 +108,7 @@ class Sources:
             elif link.is_opcua:
                 link.source.retag(_tags(config, name), period_ns)
             else:
-                link.source.set_tags(_tags(config, name))
+                link.source.retag(_tags(config, name))
         self.plan = plan
         self.opcua.clear()
         self.opcua.update({name: link.source for name, link in plan.items() if link.is_opcua})
@@ -131,7 +131,7 @@ class Sources:
         return totals
 
     def warnings(self) -> list[str]:
-        return [text for link in self.plan.values() for text in getattr(link.source, "warnings", list)()]
+        return [text for link in self.plan.values() for text in link.source.warnings()]
 
     def _stop(self, name: str, link: _Link, reason: str) -> None:
         if link.running:

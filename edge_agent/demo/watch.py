@@ -78,3 +78,6 @@ class Watch:
 
     def counters(self) -> Mapping[str, float]:
         return {}
+
+    def warnings(self) -> Sequence[str]:
+        return ()

@@ -55,9 +55,9 @@ class MqttSource:
         self._second = 0
         self._messages = self._bad_readings = self._floods = 0
         self._changed = asyncio.Event()
-        self.set_tags(tags)
+        self.retag(tags)
 
-    def set_tags(self, tags: Mapping[str, MqttTag | SparkplugTag]) -> None:
+    def retag(self, tags: Mapping[str, MqttTag | SparkplugTag]) -> None:
         """Tags that stay as they were keep their subscription and their value."""
         changed = [name for name, tag in tags.items() if self._tags.get(name, tag) != tag]
         self._fail(changed, "has not reported since its settings changed")
@@ -73,7 +73,7 @@ class MqttSource:
 
             self._sparkplug = Consumer()
         if self._sparkplug:
-            self._take(self._sparkplug.set_tags(metrics))
+            self._take(self._sparkplug.retag(metrics))
         self._changed.set()
 
     def counters(self) -> Mapping[str, float]:

@@ -82,6 +82,9 @@ class DashboardOutput:
         server = self._runner.server
         return self._routes.counters | {"web_connections": len(server.connections) if server else 0}
 
+    def warnings(self) -> Sequence[str]:
+        return ()
+
     def _accept(self) -> asyncio.Protocol:
         server = cast(web.Server, self._runner.server)
         # The oldest goes, so that connections which never ask for anything cannot lock the viewers out.

@@ -93,6 +93,9 @@ class Embedded:
     def counters(self):
         return {}
 
+    def warnings(self):
+        return ()
+
     def results(self, sensor="mill", since=0):
         return [result for tick in self.ticks[since:] for result in tick.results if result.sensor == sensor]
 

@@ -175,7 +175,7 @@ async def test_a_reload_changes_tags_without_disturbing_the_others(broker):
             plant.publish("mill/dp", "4.5", qos=1, retain=True)
             await arrives(plant, notebook, 31, "amps", "old/amps")
 
-            mqtt.set_tags({**DP, "amps": tag(topic="new/amps"), "feed": tag(topic="mill/feed")})
+            mqtt.retag({**DP, "amps": tag(topic="new/amps"), "feed": tag(topic="mill/feed")})
             assert notebook.value("amps") is None
             plant.publish("gone", "1")
             plant.publish("old/amps", "99")

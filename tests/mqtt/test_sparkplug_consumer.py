@@ -49,7 +49,7 @@ class Host(Notebook):
     def __init__(self):
         super().__init__()
         self.consumer = Consumer()
-        self.consumer.set_tags(TAGS)
+        self.consumer.retag(TAGS)
 
     def hear(self, its_topic, payload):
         self.readings += self.consumer.hear(its_topic, payload, SECOND_NS)
@@ -165,8 +165,8 @@ def test_a_metric_or_device_that_is_not_in_the_birth_is_named(plc, host):
 
 
 def test_a_reload_asks_for_the_new_tag_and_leaves_the_others(plc, host):
-    assert not host.consumer.set_tags(TAGS) and not host.asks_for_rebirth()
-    new = host.consumer.set_tags({**TAGS, "amps": tag(sparkplug="Plant/PLC/Mill", metric="Amps")})
+    assert not host.consumer.retag(TAGS) and not host.asks_for_rebirth()
+    new = host.consumer.retag({**TAGS, "amps": tag(sparkplug="Plant/PLC/Mill", metric="Amps")})
     plc.dp(4.6)
     assert [reading.tag for reading in new] == ["amps"] and host.asks_for_rebirth() and host.value("dp") == 4.6
 

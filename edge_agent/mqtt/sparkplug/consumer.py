@@ -72,7 +72,7 @@ class Consumer:
         self._nodes: dict[str, _Node] = {}  # By subscription.
         self._tags: dict[str, SparkplugTag] = {}
 
-    def set_tags(self, tags: Mapping[str, SparkplugTag]) -> list[Reading]:
+    def retag(self, tags: Mapping[str, SparkplugTag]) -> list[Reading]:
         """A new tag is bad until the birth that it asks for; the others go on."""
         before, self._nodes = self._nodes, {}
         for node in before.values():

@@ -11,12 +11,11 @@ from edge_agent.core.annunciator import LONGEST_SHELF_NS
 from edge_agent.errors import InputError
 from edge_agent.opcua.server.conditions import Ids, condition_path, is_event_of, is_shelved
 from edge_agent.opcua.server.nodes import SensorNodes
-from edge_agent.ports import AlarmDesk
+from edge_agent.ports import LONGEST_COMMENT, AlarmDesk
 
 log = structlog.get_logger()
 Status = ua.StatusCode
 
-LONGEST_COMMENT = 500
 
 # A client may name a method by the type that declares it, or by the alarm type that holds it.
 _ACKNOWLEDGE = {ua.NodeId(Ids.AcknowledgeableConditionType_Acknowledge)}
