@@ -66,7 +66,7 @@ class Outputs:
         plan = {}
         for name, blueprint in blueprints.items():
             slot = self.plan.get(name)
-            unchanged = slot and slot.blueprint.recipe == blueprint.recipe
+            unchanged = slot and slot.blueprint.signature == blueprint.signature
             plan[name] = slot if slot and unchanged else _Slot(name, blueprint, blueprint.make())
         return plan
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from edge_agent.agent.recipe import recipe_of
+from edge_agent.agent.signature import signature_of
 from edge_agent.config.opcua import OpcUaConnection
 from edge_agent.config.schema import Config
 from edge_agent.core.sampler import Sampler, TagRule
@@ -68,7 +68,7 @@ class _Gate:
 
 @dataclass(slots=True, eq=False)
 class _Link:
-    recipe: object
+    signature: object
     source: Any  # An OpcUaSource or an MqttSource.
     is_opcua: bool
     running: tuple[asyncio.Task[None], _Gate] | None = None
@@ -91,9 +91,11 @@ class Sources:
         plan = {}
         for name, connection in config.connections.items():
             if name in used:
-                recipe, link = recipe_of(connection), self.plan.get(name)
-                if link is None or link.recipe != recipe:
-                    link = _Link(recipe, make_source(config, name, period_ns), isinstance(connection, OpcUaConnection))
+                signature, link = signature_of(connection), self.plan.get(name)
+                if link is None or link.signature != signature:
+                    link = _Link(
+                        signature, make_source(config, name, period_ns), isinstance(connection, OpcUaConnection)
+                    )
                 plan[name] = link
         return plan
 

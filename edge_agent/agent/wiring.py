@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from edge_agent.agent.recipe import recipe_of
+from edge_agent.agent.signature import signature_of
 from edge_agent.config.mqtt import MqttConnection, MqttPublish, SparkplugPublish
 from edge_agent.config.opcua_server import OpcUaServer
 from edge_agent.config.schema import Config
@@ -34,7 +34,7 @@ class Services:
 @dataclass(frozen=True, slots=True)
 class Blueprint:
     make: Callable[[], Output]  # A reload calls it in a thread, since its imports would delay a tick.
-    recipe: object  # A reload leaves the output alone while this is equal.
+    signature: object  # A reload leaves the output alone while this is equal.
     # A port or a file, which its forerunner must let go before it can open. One that holds None cannot fail to
     # open and goes last, so a refused reload never has to close it: that would write to the plant.
     holds: Hashable
@@ -49,12 +49,14 @@ def blueprints(config: Config, services: Services) -> dict[str, Blueprint]:
         if section:
             broker = cast(MqttConnection, config.connections[section.connection])
             make = partial(_to_broker, section, broker, config)
-            found[name] = Blueprint(make, recipe_of(section, broker), name, stores=True, connection=section.connection)
+            found[name] = Blueprint(
+                make, signature_of(section, broker), name, stores=True, connection=section.connection
+            )
     if publish.write_back:
         found["write_back"] = Blueprint(partial(_write_back, config, services), publish.write_back, None)
     if server := publish.opcua_server:
-        recipe = recipe_of(server, config.recorder.enabled)
-        found["opcua_server"] = Blueprint(partial(_opcua_server, server, config, services), recipe, server.port)
+        signature = signature_of(server, config.recorder.enabled)
+        found["opcua_server"] = Blueprint(partial(_opcua_server, server, config, services), signature, server.port)
     if config.recorder.enabled:
         found[RECORDER] = Blueprint(partial(_recorder, config), config.recorder, RECORDER, stores=True)
     if dashboard := publish.dashboard:

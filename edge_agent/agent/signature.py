@@ -8,7 +8,7 @@ from edge_agent.config.fields import Secret, Section
 from edge_agent.errors import InputError
 
 
-def recipe_of(*sections: object) -> object:
+def signature_of(*sections: object) -> object:
     """Equal exactly while the settings are, and the secrets and certificates that they name.
 
     So a reload takes up a renewed password although the config reads as before. Raises InputError.
