@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from asyncua import Client, ua
-from asyncua.crypto import security_policies as policies
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -13,21 +12,16 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from edge_agent.config.opcua import OpcUaConnection
 from edge_agent.opcua.certificates import Certificate, Certificates, Identity
 from edge_agent.opcua.failures import WIRE_ERRORS, LinkError
+from edge_agent.opcua.policies import POLICIES, policy_name
 
 LOGIN_REFUSED = ("BadUserAccessDenied", "BadIdentityTokenRejected", "BadIdentityTokenInvalid")
 
-# Strongest first.
-_POLICIES = {
-    "Aes256Sha256RsaPss": policies.SecurityPolicyAes256Sha256RsaPss,
-    "Aes128Sha256RsaOaep": policies.SecurityPolicyAes128Sha256RsaOaep,
-    "Basic256Sha256": policies.SecurityPolicyBasic256Sha256,
-}
 _MODES = {
     "sign-and-encrypt": ua.MessageSecurityMode.SignAndEncrypt,
     "sign": ua.MessageSecurityMode.Sign,
     "none": ua.MessageSecurityMode.None_,
 }
-_PASSWORD_POLICIES = {policy.URI for policy in _POLICIES.values()}
+_PASSWORD_POLICIES = {policy.URI for policy in POLICIES.values()}
 _LARGEST_MESSAGE_BYTES = 64 * 2**20
 
 
@@ -121,7 +115,7 @@ class Handshake:
             identity = await asyncio.to_thread(self._certificates.identity)
             client.application_uri = identity.application_uri
             # The channel is built on this very certificate, so only the holder of its key can answer.
-            client.security_policy = _POLICIES[_policy_name(endpoint)](
+            client.security_policy = POLICIES[policy_name(endpoint.SecurityPolicyUri)](
                 _usable_certificate(url, endpoint.ServerCertificate).der,
                 x509.load_der_x509_certificate(identity.certificate.der),
                 identity.private_key,
@@ -167,11 +161,11 @@ class Handshake:
 def choose_endpoint(connection: OpcUaConnection, endpoints: Sequence[ua.EndpointDescription]) -> ua.EndpointDescription:
     """Its security is taken, never its address: servers advertise host names that only they can resolve."""
     offered = {
-        (endpoint.SecurityMode, _policy_name(endpoint)): endpoint
+        (endpoint.SecurityMode, policy_name(endpoint.SecurityPolicyUri)): endpoint
         for endpoint in endpoints
         if (endpoint.EndpointUrl or "").startswith("opc.tcp")
     }
-    wanted = ["None"] if connection.security == "none" else [connection.policy] if connection.policy else [*_POLICIES]
+    wanted = ["None"] if connection.security == "none" else [connection.policy] if connection.policy else [*POLICIES]
     for policy in wanted:
         if endpoint := offered.get((_MODES[connection.security], policy)):
             return endpoint
@@ -182,10 +176,6 @@ def choose_endpoint(connection: OpcUaConnection, endpoints: Sequence[ua.Endpoint
         f"{connection.url} does not offer {asked}. It offers: {offers or 'nothing'}."
         " Turn that on in the server, or set `security` or `policy` to one it offers."
     )
-
-
-def _policy_name(endpoint: ua.EndpointDescription) -> str:
-    return (endpoint.SecurityPolicyUri or "").rpartition("#")[2].replace("_", "")
 
 
 def _usable_certificate(url: str, der: bytes | None) -> Certificate:

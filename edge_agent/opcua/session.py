@@ -16,6 +16,7 @@ from edge_agent.durations import to_ns
 from edge_agent.opcua.certificates import Certificates
 from edge_agent.opcua.failures import WIRE_ERRORS, LinkError
 from edge_agent.opcua.handshake import Handshake
+from edge_agent.opcua.policies import policy_name
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -45,7 +46,7 @@ class Session:
     def __init__(self, url: str, handshake: Handshake) -> None:
         self.url = url
         self.server_certificate = handshake.server_certificate
-        self.policy = handshake.client.security_policy.URI.rpartition("#")[2].replace("_", "")
+        self.policy = policy_name(handshake.client.security_policy.URI)
         self.namespaces: list[str] = []
         self._client = handshake.client
         self._largest = dict.fromkeys(_LIMITS, _LARGEST_CALL)

@@ -18,6 +18,7 @@ from asyncua.crypto import security_policies, uacrypto
 from edge_agent.config.opcua_server import OpcUaServer
 from edge_agent.errors import InputError
 from edge_agent.opcua.certificates import Certificate, Certificates, Identity
+from edge_agent.opcua.policies import POLICIES
 
 log = structlog.get_logger()
 Mode = ua.MessageSecurityMode
@@ -27,11 +28,6 @@ REPEAT_LOG_AFTER_S = 600.0
 MOST_LOGGED_REFUSALS = 100  # In that time.
 
 _MODES = {"sign-and-encrypt": (Mode.SignAndEncrypt,), "sign": (Mode.SignAndEncrypt, Mode.Sign), "none": (Mode.None_,)}
-_POLICIES = {  # Weakest first.
-    "Basic256Sha256": security_policies.SecurityPolicyBasic256Sha256,
-    "Aes128Sha256RsaOaep": security_policies.SecurityPolicyAes128Sha256RsaOaep,
-    "Aes256Sha256RsaPss": security_policies.SecurityPolicyAes256Sha256RsaPss,
-}
 _DECRYPT: Mapping[str | None, Callable[[Any, bytes], bytes]] = {
     "http://www.w3.org/2001/04/xmlenc#rsa-oaep": uacrypto.decrypt_rsa_oaep,
     "http://opcfoundation.org/UA/security/rsa-oaep-sha2-256": uacrypto.decrypt_rsa_oaep_sha256,
@@ -64,7 +60,7 @@ class Access:
     def offers(self) -> Iterator[tuple[Any, ua.MessageSecurityMode]]:
         """Each policy and mode that a session may use, the strongest first."""
         for mode in _MODES[self._settings.security]:
-            policies = [security_policies.SecurityPolicyNone] if mode == Mode.None_ else reversed(self._policies())
+            policies = [security_policies.SecurityPolicyNone] if mode == Mode.None_ else self._policies()
             yield from ((policy, mode) for policy in policies)
 
     def endpoints(self, application: ua.ApplicationDescription) -> list[ua.EndpointDescription]:
@@ -76,7 +72,7 @@ class Access:
                 ServerCertificate=self.identity.certificate.der if self.identity else None,
                 SecurityMode=mode,
                 SecurityPolicyUri=policy.URI,
-                UserIdentityTokens=self._tokens(self._policies()[0] if mode == Mode.None_ else policy),
+                UserIdentityTokens=self._tokens(self._policies()[-1] if mode == Mode.None_ else policy),
                 TransportProfileUri="http://opcfoundation.org/UA-Profile/Transport/uatcp-uasc-uabinary",
                 SecurityLevel=0 if mode == Mode.None_ else len(offers) - rank,
             )
@@ -84,7 +80,8 @@ class Access:
         ]
 
     def _policies(self) -> list[Any]:
-        return [policy for name, policy in _POLICIES.items() if name in self._settings.policies]
+        """The strongest first."""
+        return [policy for name, policy in POLICIES.items() if name in self._settings.policies]
 
     def _tokens(self, password_policy: Any) -> list[ua.UserTokenPolicy]:
         tokens = []
