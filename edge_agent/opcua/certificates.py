@@ -11,26 +11,23 @@ import fcntl
 import hashlib
 import os
 import shlex
-import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
+from datetime import datetime, timedelta
 from pathlib import Path
-from urllib.parse import quote
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import NameOID
 
 from edge_agent.errors import InputError
+from edge_agent.opcua.self_signed import self_signed
 from edge_agent.storage.atomic import write_atomically
 from edge_agent.wording import printable
 
-LIFETIME = timedelta(days=20 * 365)
 WARN_BEFORE = timedelta(days=180)
 MOST_REJECTED = 100
 LARGEST_CERTIFICATE_BYTES = 65_536
@@ -193,7 +190,7 @@ class Certificates:
             if not isinstance(key, rsa.RSAPrivateKey):
                 raise ValueError
             if not self.certificate_path.exists():
-                _store(self.certificate_path, _self_signed(key, self._name, hosts))
+                _store(self.certificate_path, self_signed(key, self._name, hosts))
             certificate = Certificate.parse(self.certificate_path.read_bytes())
             public_key = x509.load_der_x509_certificate(certificate.der).public_key()
             if public_key != key.public_key() or not certificate.application_uri:
@@ -204,50 +201,6 @@ class Certificates:
                 " from a backup, or delete the folder to make a new pair, which each peer must then trust."
             ) from None
         return Identity(certificate, key, certificate.application_uri, self.certificate_path, key_path)
-
-
-def _self_signed(key: rsa.RSAPrivateKey, name: str, hosts: Sequence[str]) -> bytes:
-    """An application instance certificate, as in OPC 10000-6, 6.2.2."""
-    host = socket.gethostname()
-    subject = x509.Name(
-        [
-            x509.NameAttribute(NameOID.COMMON_NAME, f"{name}@{host}".encode()[:64].decode(errors="ignore")),
-            x509.NameAttribute(NameOID.ORGANIZATION_NAME, "edge-agent"),
-        ]
-    )
-    names: list[x509.GeneralName] = [x509.UniformResourceIdentifier(f"urn:{quote(host)}:edge-agent:{quote(name)}")]
-    for address in dict.fromkeys([host, *hosts, "localhost", "127.0.0.1"]):
-        try:
-            names.append(x509.IPAddress(ip_address(address)))
-        except ValueError:
-            names.append(x509.DNSName(quote(address)))
-    usage = x509.KeyUsage(
-        digital_signature=True,
-        content_commitment=True,
-        key_encipherment=True,
-        data_encipherment=True,
-        key_cert_sign=True,
-        key_agreement=False,
-        crl_sign=False,
-        encipher_only=False,
-        decipher_only=False,
-    )
-    now = datetime.now(UTC)
-    return (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=30))  # A PLC's clock is often behind.
-        .not_valid_after(now + LIFETIME)
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(usage, critical=True)
-        .add_extension(
-            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False
-        )
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
-        .sign(key, hashes.SHA256())
-        .public_bytes(serialization.Encoding.DER)
-    )
 
 
 def _certificates_in(folder: Path) -> dict[Path, Certificate]:
