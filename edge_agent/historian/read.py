@@ -20,8 +20,6 @@ from edge_agent.historian.table import Logging, Table
 from edge_agent.historian.zone_names import find_zone
 from edge_agent.wording import counted
 
-__all__ = ["ReadOptions", "read_history"]
-
 
 def read_history(paths: Sequence[Path], options: ReadOptions) -> Table:
     records = _read_records(paths, options)

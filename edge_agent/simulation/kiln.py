@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from random import Random
 
 from edge_agent.simulation.dynamics import Controller, DeadTime, Lag, Moves, Wander
-from edge_agent.simulation.plant import Instrument, Plant
+from edge_agent.simulation.plant import T_H_PER_KG_S, Instrument, Plant
 
-_T_H_PER_KG_S = 3.6
 _PELLET_KJ_KG_K = 1.0
 _GAS_KJ_KG_K = 1.25
 _AIR_KG_PER_NM3 = 1.293
@@ -81,12 +80,12 @@ class Kiln(Plant):
         fired_c = self._cooler.step(self._bed_c[-1])
         secondary_c = self._secondary_c.step(450 + 0.5 * fired_c + self._cooler_c.step())
         secondary_kg_s = 7.5 * math.sqrt(draught_pa)
-        coal_kg_s = self._coal_pipe.step(coal_t_h) / _T_H_PER_KG_S
+        coal_kg_s = self._coal_pipe.step(coal_t_h) / T_H_PER_KG_S
         gas_kw_k = (secondary_kg_s + primary_nm3_h * _AIR_KG_PER_NM3 / 3600 + coal_kg_s) * _GAS_KJ_KG_K
         flame_c = (secondary_kg_s * _GAS_KJ_KG_K * secondary_c + coal_kg_s * self._coal_kj_kg.step()) / gas_kw_k
 
         heat_kw, tail_gas_c = self._exchange(flame_c, gas_kw_k)
-        self._roll(self._grate.step(feed_t_h) / _T_H_PER_KG_S, preheat_c, speed_rpm, heat_kw)
+        self._roll(self._grate.step(feed_t_h) / T_H_PER_KG_S, preheat_c, speed_rpm, heat_kw)
         # More primary air makes a shorter, fiercer flame.
         flame_share = _FLAME_SHARE * (primary_nm3_h / 8000) ** 0.4
         surface_c = self._surface_c.step(self._bed_c[-1] + flame_share * (flame_c - self._bed_c[-1]))

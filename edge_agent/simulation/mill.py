@@ -13,7 +13,7 @@ from random import Random
 from edge_agent.core.mechanism import ATMOSPHERE_PA, NORMAL_DENSITY_KG_M3, ZERO_CELSIUS_K
 from edge_agent.simulation.dynamics import Controller, DeadTime, Lag, Moves, Wander, clamp
 from edge_agent.simulation.faults import FaultKind, of_kind
-from edge_agent.simulation.plant import Instrument, Plant
+from edge_agent.simulation.plant import T_H_PER_KG_S, Instrument, Plant
 
 # The `--role` options that give this mill's mechanism inputs.
 ROLES = (
@@ -25,7 +25,6 @@ ROLES = (
     "differential_pressure=mill_dp",
 )
 
-T_H_PER_KG_S = 3.6
 AIR_KJ_KG_K = 1.02
 COAL_KJ_KG_K = 1.3
 EVAPORATION_KJ_KG = 2550.0  # From raw coal's temperature to vapour at the outlet.

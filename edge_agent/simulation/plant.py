@@ -11,6 +11,8 @@ from edge_agent.errors import InputError, did_you_mean
 from edge_agent.kernels import Floats
 from edge_agent.simulation.faults import Fault, FaultKind, of_kind
 
+T_H_PER_KG_S = 3.6
+
 
 class Instrument(NamedTuple):
     tag: str

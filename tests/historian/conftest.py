@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from edge_agent.historian.read import ReadOptions, read_history
+from edge_agent.historian.options import ReadOptions
+from edge_agent.historian.read import read_history
 
 
 @pytest.fixture

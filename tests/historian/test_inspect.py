@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 from edge_agent.cli.main import build_app
 from edge_agent.errors import InputError
-from edge_agent.historian.read import ReadOptions, read_history
+from edge_agent.historian.options import ReadOptions
+from edge_agent.historian.read import read_history
 from edge_agent.historian.summary import save_table
 from edge_agent.historian.write import Row, table_writer
 from edge_agent.tags import Quality

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from edge_agent.core.sampler import Sampler, TagRule
 from edge_agent.durations import SECOND_NS
-from edge_agent.historian.read import ReadOptions, read_history
+from edge_agent.historian.options import ReadOptions
+from edge_agent.historian.read import read_history
 from edge_agent.historian.table import Logging
 from edge_agent.tags import LinkStatus, Quality, Reading
 from tests.historian.tables import MINUTE_NS, at, cells, long, noted, times, wide

@@ -11,7 +11,8 @@ import xlsxwriter
 
 from edge_agent.errors import InputError
 from edge_agent.historian import delimited, formats, limits
-from edge_agent.historian.read import ReadOptions, read_history
+from edge_agent.historian.options import ReadOptions
+from edge_agent.historian.read import read_history
 from edge_agent.tags import Quality
 from tests.historian.tables import MINUTE_NS, START, at, cells, long, noted, times, wide
 
