@@ -14,19 +14,14 @@ from pathlib import Path
 
 import pytest
 from structlog.testing import capture_logs
-from typer.testing import CliRunner
 
 from edge_agent.agent.control_address import socket_address
-from edge_agent.cli.main import build_app
 from edge_agent.cli.reference import taken_at
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.errors import InputError
 from tests.peers.agent import write_config
+from tests.peers.command import invoke
 from tests.peers.loopback import eventually
-
-
-def invoke(name, *arguments):
-    return CliRunner().invoke(build_app(name), [name, *map(str, arguments)], catch_exceptions=False)
 
 
 async def typed(name, *arguments):

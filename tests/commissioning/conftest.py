@@ -3,13 +3,12 @@ import time
 import numpy as np
 import pytest
 import structlog
-from typer.testing import CliRunner
 
-from edge_agent.cli.main import build_app
 from edge_agent.errors import InputError
 from edge_agent.storage.model_file import save_model
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.train import table_of, train
+from tests.peers.command import invoke
 from tests.peers.node_opcua import NodeOpcUaServer
 
 
@@ -68,7 +67,7 @@ def cli(tmp_path, monkeypatch):
 
     def run(*words):
         try:
-            result = CliRunner().invoke(build_app(words[0]), list(map(str, words)), catch_exceptions=False)
+            result = invoke(*words)
         except InputError as error:
             return 2, str(error)
         return result.exit_code, result.output

@@ -1,4 +1,4 @@
-"""Small helpers for writing histories and looking at tables."""
+"""Writing histories and looking at tables."""
 
 import math
 from datetime import datetime, timedelta

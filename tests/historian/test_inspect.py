@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
-from edge_agent.cli.main import build_app
 from edge_agent.errors import InputError
 from edge_agent.historian.options import ReadOptions
 from edge_agent.historian.read import read_history
@@ -19,13 +17,14 @@ from edge_agent.historian.summary import save_table
 from edge_agent.historian.write import Row, table_writer
 from edge_agent.tags import Quality
 from tests.historian.tables import cells, wide
+from tests.peers.command import invoke
 
 EXPORTS = Path(__file__).parent / "exports"
 START_NS = 1_773_475_200 * 10**9
 
 
 def inspect(*arguments):
-    return CliRunner().invoke(build_app("inspect"), ["inspect", *map(str, arguments)], catch_exceptions=False).output
+    return invoke("inspect", *arguments).output
 
 
 @pytest.mark.parametrize("path", sorted(EXPORTS.glob("[a-z]*")), ids=lambda path: path.name)

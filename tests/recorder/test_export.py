@@ -5,9 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from edge_agent.cli.main import build_app
 from edge_agent.core.alarm import Event
 from edge_agent.core.result import Drift, Health
 from edge_agent.errors import InputError
@@ -17,6 +15,7 @@ from edge_agent.storage.recorder.output import Recorder
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.train import train
 from tests.peers.agent import write_config
+from tests.peers.command import invoke
 from tests.recorder.ticks import at, raised, result, sensor, tick
 
 
@@ -38,7 +37,7 @@ def export(tmp_path, recorder):
     async def run(*options, out="out.csv"):
         await recorder.flush()
         arguments = ["export", str(tmp_path / "unit.yaml"), "--out", str(tmp_path / out), *options]
-        run.said = CliRunner().invoke(build_app("export"), arguments, catch_exceptions=False).stderr
+        run.said = invoke(*arguments).stderr
         with (tmp_path / out).open(newline="") as file:
             return list(csv.DictReader(file))
 

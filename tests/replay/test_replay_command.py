@@ -2,19 +2,18 @@ import csv
 import math
 
 import pytest
-from typer.testing import CliRunner
 
-from edge_agent.cli.main import build_app
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.historian.write import Row, table_writer
 from edge_agent.replay import traces
 from edge_agent.storage.model_file import save_model
 from tests.core.plant import INPUTS, START_NS, TAGS, Watch, history, model, spoiled
+from tests.peers.command import invoke
 
 
 def replay(*arguments):
-    return CliRunner().invoke(build_app("replay"), ["replay", *map(str, arguments)], catch_exceptions=False).stderr
+    return invoke("replay", *arguments).stderr
 
 
 def write(path, columns, tags=TAGS, has_time=True):

@@ -11,9 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
-from typer.testing import CliRunner
 
-from edge_agent.cli.main import build_app
 from edge_agent.core.alarm import Cause
 from edge_agent.core.settings import Tolerance
 from edge_agent.historian.write import Row, table_writer
@@ -26,13 +24,14 @@ from edge_agent.reports.training import write_training_report
 from edge_agent.storage.model_file import load_model
 from edge_agent.training.train import Validation
 from tests.core import plant
+from tests.peers.command import invoke
 
 TARGET = "<script>document.title='x'</script>"
 NAMES = {"feed": "=1+1", "speed": r"$\bad{x}$", "current": "{{ 7*7 }} [/b]", "dp": "<img src=a/#>", "flow": TARGET}
 
 
 def run(*arguments):
-    result = CliRunner().invoke(build_app(arguments[0]), list(map(str, arguments)), catch_exceptions=False)
+    result = invoke(*arguments)
     assert result.exit_code == 0, result.output
     return result.stdout
 

@@ -8,19 +8,18 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 from asyncua import Client, ua
-from typer.testing import CliRunner
 
-from edge_agent.cli.main import build_app
 from edge_agent.errors import InputError
 from edge_agent.historian.options import ReadOptions
 from edge_agent.historian.read import read_history
 from edge_agent.simulation.history import simulate
 from edge_agent.simulation.live import play_table
+from tests.peers.command import invoke
 from tests.peers.loopback import free_port
 
 
 def run(*arguments):
-    CliRunner().invoke(build_app("simulate"), ["simulate", *map(str, arguments)], catch_exceptions=False)
+    invoke("simulate", *arguments)
 
 
 @asynccontextmanager

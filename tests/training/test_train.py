@@ -4,14 +4,13 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from edge_agent.cli.main import build_app
 from edge_agent.errors import InputError
 from edge_agent.networks.ensemble import Ensemble
 from edge_agent.storage.model_file import identify, load_model
 from edge_agent.training import elman
 from edge_agent.training.options import Method, Spreads
+from tests.peers.command import invoke
 from tests.training.records import estimates, fit, lagged, mill, rmse, wander
 
 
@@ -24,7 +23,7 @@ def reactor(rows, seed):
 
 
 def run(*arguments):
-    return CliRunner().invoke(build_app("train"), ["train", *map(str, arguments)], catch_exceptions=False)
+    return invoke("train", *arguments)
 
 
 @pytest.fixture(autouse=True)
