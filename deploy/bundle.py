@@ -23,7 +23,7 @@ def build(folder: Path, *, train: bool) -> Path:
         bundle, wheels = Path(scratch), Path(scratch, "wheels")
         # pip comes along because Debian's Python has none, and cannot make a venv with one.
         wanted = ["pip", f"{PROJECT}[train]" if train else str(PROJECT)]
-        options = ["--quiet", "--wheel-dir", wheels, "--constraint", PROJECT / "constraints.txt"]
+        options = ["--quiet", "--wheel-dir", str(wheels), "--constraint", str(PROJECT / "constraints.txt")]
         subprocess.run([sys.executable, "-m", "pip", "wheel", *options, *wanted], check=True)
 
         hashes = {wheel.name: hashlib.sha256(wheel.read_bytes()).hexdigest() for wheel in sorted(wheels.iterdir())}
