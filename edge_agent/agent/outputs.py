@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import structlog
 
@@ -15,6 +15,9 @@ from edge_agent.core.result import Result
 from edge_agent.core.tick import Tick
 from edge_agent.errors import InputError
 from edge_agent.ports import Archive, Output, SensorInfo
+
+if TYPE_CHECKING:
+    from edge_agent.mqtt.forwarder import Forwarder
 
 CLOSE_WITHIN_S = 20
 _MOST_HELD = 1000
@@ -99,7 +102,10 @@ class Outputs:
                 if (before := self.plan.get(name)) and before.held:
                     slot.output.describe(self._sensors, alarms)
                     for item in before.held:
-                        slot.output.offer(item) if isinstance(item, Tick) else slot.output.announce(item)
+                        if isinstance(item, Tick):
+                            slot.output.offer(item)
+                        else:
+                            slot.output.announce(item)
             slot.output.describe(sensors, alarms)
         self.plan, self._sensors = plan, sensors
 
@@ -111,7 +117,7 @@ class Outputs:
         links: dict[str, str | None] = {}
         for slot in self.plan.values():
             if connection := slot.blueprint.connection:
-                links[connection] = links.get(connection) or getattr(slot.output, "link_fault", None)
+                links[connection] = links.get(connection) or cast("Forwarder", slot.output).link_fault
         return links
 
     def counters(self) -> Mapping[str, float]:

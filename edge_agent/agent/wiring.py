@@ -39,7 +39,7 @@ class Blueprint:
     # open and goes last, so a refused reload never has to close it: that would write to the plant.
     holds: Hashable
     stores: bool = False  # It wants every tick, also those that passed while it was being replaced.
-    connection: str | None = None
+    connection: str | None = None  # The broker, if it makes a `Forwarder`.
 
 
 def blueprints(config: Config, services: Services) -> dict[str, Blueprint]:

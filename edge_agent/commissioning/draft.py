@@ -37,8 +37,8 @@ class Matches:
 async def match_tags(access: Access, models: Sequence[Model], under: str | None, given: Mapping[str, str]) -> Matches:
     """`given` has the server's name, or the node id, of the tags whose own name does not lead to them."""
     wanted = {name: given.get(name, name) for model in models for name in _names(model)}
-    for name in given.keys() - wanted.keys():
-        raise InputError(f'--tag: no model uses "{name}". {did_you_mean(name, wanted)}')
+    if unused := [name for name in given if name not in wanted]:
+        raise InputError(f'--tag: no model uses "{unused[0]}". {did_you_mean(unused[0], wanted)}')
     async with access.visit() as session:
         matcher = Matcher(await variables_under(session, under))
         direct = await variables_at(session, [text for text in wanted.values() if is_node_id(text)])
@@ -136,10 +136,11 @@ def _sensor(out: Path, path: Path, model: Model, matches: Matches) -> list[str]:
     def when(name: str) -> str:
         return "    " if name in matches.found else "    # "
 
+    renamed = ", ".join(f"{name}: {_tag(name)}" for name in model.inputs if _tag(name) != name)
     lines = [
         f"  {scalar(as_name(path.stem))}:",
         f"    model: {_beside(out, path)}  # An estimate every {format_duration(model.period_ns)}.",
-        *(f"    inputs: {{{renamed}}}" for renamed in [_renamed(model)] if renamed),
+        *([f"    inputs: {{{renamed}}}"] if renamed else []),
         f"{when(model.target)}hard_sensor: {scalar(_tag(model.target))}",
     ]
     for tag, comparison, limit in _running(model):
@@ -150,7 +151,3 @@ def _sensor(out: Path, path: Path, model: Model, matches: Matches) -> list[str]:
             "    # running_when: {tag: motor_current, above: 10}  # While the plant is stopped, nothing is judged."
         )
     return [*lines, "    # drift: {tolerance: 3%}  # Left out, the limit that training found."]
-
-
-def _renamed(model: Model) -> str:
-    return ", ".join(f"{name}: {_tag(name)}" for name in model.inputs if _tag(name) != name)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 
 from edge_agent.config.opcua import OpcUaTag
 from edge_agent.config.schema import Tag
@@ -44,8 +45,7 @@ async def listen(sources: Mapping[str, Source], tags: Mapping[str, Tag], wait_s:
         while time.monotonic() < deadline_s and not heard.has_all(list(sources), tags):  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         # A source that stops may say that its link is down.
-        snapshot = Heard()
-        snapshot.readings, snapshot.up, snapshot.troubles = dict(heard.readings), set(heard.up), dict(heard.troubles)
+        snapshot = deepcopy(heard)
         for task in running:
             task.cancel()
     return snapshot
