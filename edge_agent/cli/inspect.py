@@ -24,10 +24,11 @@ def command(
 
     from edge_agent.historian.read import read_history
     from edge_agent.historian.summary import save_table, show_table
-    from edge_agent.storage.output_file import refuse_overwriting
+    from edge_agent.storage.output_file import refuse_other_formats, refuse_overwriting
 
     if out is not None:
         refuse_overwriting(out, data)
+        refuse_other_formats(out)
     table = read_history(data, reading)
     console = Console()
     if not console.is_terminal:

@@ -37,10 +37,11 @@ def command(
     from edge_agent.replay.results_file import write_stretch
     from edge_agent.replay.summary import Summary
     from edge_agent.replay.traces import stretches
-    from edge_agent.storage.output_file import refuse_losses, replacing
+    from edge_agent.storage.output_file import refuse_losses, refuse_other_formats, replacing
 
     sensors, sources = _sensors(model, config, tolerance)
     refuse_losses(out, report, [*data, *sources])
+    refuse_other_formats(out)
     tables = _read(data, sensors, reading)
     has_time = tables[0].has_time
     if model and sensors[0].hard_sensor not in tables[0].tags:

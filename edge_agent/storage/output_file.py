@@ -24,6 +24,12 @@ def refuse_losses(out: Path, report: Path | None, inputs: Sequence[Path]) -> Non
         refuse_overwriting(path, inputs)
 
 
+def refuse_other_formats(table: Path) -> None:
+    """A spreadsheet goes by the name, and would call CSV under one of these damaged or put it in one column."""
+    if table.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
+        raise InputError(f"{table}: the table is written as CSV. Name the file {table.with_suffix('.csv').name}.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """A text file that takes the place of `path` only if the block ends without an error."""

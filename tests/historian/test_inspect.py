@@ -61,6 +61,13 @@ def test_the_output_never_replaces_an_input(tmp_path):
     assert (tmp_path / "export.csv").read_text() == "a;b\n1;2\n"
 
 
+def test_csv_is_not_written_under_a_workbooks_name(tmp_path):
+    (tmp_path / "export.csv").write_text("a;b\n1;2\n")
+    with pytest.raises(InputError, match=r"Name the file clean\.csv"):
+        inspect(tmp_path / "export.csv", "--out", tmp_path / "clean.xlsx")
+    assert not (tmp_path / "clean.xlsx").exists()
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "out.csv").write_text("old")
     with pytest.raises(KeyboardInterrupt), table_writer(tmp_path / "out.csv", ["a"]) as add:

@@ -76,6 +76,7 @@ def test_a_config_gives_a_row_per_tick_and_sensor_and_names_stay_text(tmp_path):
         ("in.csv --out out.csv", "either --model or --config"),
         ("in.csv --model mill.npz --out in.csv", "would be lost"),
         ("in.csv --model mill.npz --out mill.npz", "would be lost"),
+        ("in.csv --model mill.npz --out out.xlsx", "Name the file out.csv"),
         ("in.csv --model mill.npz --out out.csv --period 5s", "trained for, here 1s"),
         ("in.csv --model mill.npz --out out.csv --tolerance lots", "not a tolerance"),
         ("in.csv --model in.csv --out out.csv", "not a model file"),
