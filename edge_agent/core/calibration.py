@@ -53,4 +53,5 @@ class Calibration:
             shape = (inputs, inputs) if name == "precision" else (inputs,)
             if array.shape != shape or array.dtype != np.float64 or not np.isfinite(array).all():
                 raise ValueError(f"{name} does not fit {inputs} inputs")
-        return cls(**(meta | arrays))
+        values: dict[str, Any] = meta | arrays
+        return cls(**values)

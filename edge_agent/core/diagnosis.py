@@ -20,7 +20,6 @@ HEADROOM = 1.5
 
 _LARGEST_Z = 1e6
 _LARGEST_MISMATCH_STEP = 10.0
-_LARGEST_KNOWN_SHIFT = 2.0
 _HINT_SHARE = 0.85
 # Inputs that explain this share of what the best one does are in a close call. There, a residual at its limit
 # counts as this much distance, and a lead below _TIE decides nothing.
@@ -106,22 +105,11 @@ def input_error(inputs: Records, precision: Floats, index: int) -> float:
 
 
 @kernel
-def harm(plan: Record, state: Record, inputs: Records, precision: Floats) -> float:
-    """By how many drift limits the verdict may have moved the estimate; infinite where that is large or unknown."""
+def expected_residual(state: Record, inputs: Records, precision: Floats) -> float:
+    """How much too low the convicted input, if there is one, makes the estimate."""
     if state.verdict < 0:
-        return 0.0 if state.verdict == Suspect.NONE else math.inf
-    shift = abs(inputs[state.verdict].sensitivity * input_error(inputs, precision, state.verdict)) / plan.drift_limit
-    # The sensitivity is a mean over all loads, so it gets a wide margin.
-    return float(0.5 + 2 * shift) if shift < _LARGEST_KNOWN_SHIFT else math.inf
-
-
-@kernel
-def explains_residual(state: Record, inputs: Records, precision: Floats) -> bool:
-    """Whether a convicted input accounts for most of the drift detector's residual."""
-    if state.verdict < 0:
-        return False
-    expected = -inputs[state.verdict].sensitivity * input_error(inputs, precision, state.verdict)
-    return bool(abs(state.residual - expected) < abs(state.residual) / 2)
+        return 0.0
+    return float(-inputs[state.verdict].sensitivity * input_error(inputs, precision, state.verdict))
 
 
 @kernel

@@ -4,7 +4,7 @@ Nothing here learns a baseline, so a lasting offset stays in alarm.
 """
 
 from edge_agent.core.calibration import FILTER_SAMPLES, FILTER_TICKS
-from edge_agent.core.diagnosis import CALM_SHARE, CLEAR_SHARE, blames_hard_sensor, harm
+from edge_agent.core.diagnosis import CALM_SHARE, CLEAR_SHARE, blames_hard_sensor, expected_residual
 from edge_agent.core.records import Condition, Record, Records, Suspect
 from edge_agent.kernels import Floats, kernel
 
@@ -41,8 +41,11 @@ def judge(
     limit = row.limit * (CLEAR_SHARE if state.conditions[drift] else 1.0)
     if state.drift_suspect != Suspect.HARD_SENSOR:
         # Only an error that neither a convicted input nor a plant still settling can explain is a drift.
-        settling = _SETTLING_LIMITS * state.settling_left / plan.settling_ticks
-        limit += plan.drift_limit * (harm(plan, state, inputs, precision) + settling)
+        limit += plan.drift_limit * _SETTLING_LIMITS * state.settling_left / plan.settling_ticks
+        expected = expected_residual(state, inputs, precision)
+        if expected * state.residual > 0:
+            # The input's effect is a mean over all loads, so it gets a wide margin.
+            limit += plan.drift_limit / 2 + 2 * abs(expected)
     state.settling_left = max(state.settling_left - 1, 0)
     delay_ticks = min(plan.on_delay_ticks, 2) if plan.sparse_target else plan.on_delay_ticks
     debounce(state, drift, abs(state.residual) > limit, delay_ticks)

@@ -17,6 +17,9 @@ from edge_agent.kernels import Floats, Ints, kernel
 from edge_agent.networks.ensemble import Weights, held_input
 from edge_agent.tags import Quality
 
+# A convicted input that moves the estimate by less than so many drift limits does not stop the drift judgement.
+_HARMLESS_LIMITS = 2.0
+
 
 class JointCheck(NamedTuple):
     distance: float
@@ -179,9 +182,12 @@ def _diagnose(
     elif state.verdict != Suspect.NONE:
         _note(row, Why.UPSET.value if state.verdict == Suspect.PROCESS else Why.INPUTS_DISAGREE.value, NO_TAG)
 
-    if state.drift_suspect == Suspect.HARD_SENSOR and diagnosis.explains_residual(state, inputs, precision):
+    expected = diagnosis.expected_residual(state, inputs, precision)
+    if row.why != Why.RECONSTRUCTED:
+        row.low, row.high = row.low + min(expected, 0.0), row.high + max(expected, 0.0)
+    if state.drift_suspect == Suspect.HARD_SENSOR and abs(state.residual - expected) < abs(state.residual) / 2:
         state.drift_suspect = Suspect.UNKNOWN.value
-    harmless = diagnosis.harm(plan, state, inputs, precision) < math.inf
+    harmless = state.verdict >= Suspect.NONE and abs(expected) < _HARMLESS_LIMITS * plan.drift_limit
     if not harmless:
         drift.excuse(plan, state)
     return harmless

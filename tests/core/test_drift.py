@@ -102,6 +102,7 @@ def test_a_wrong_input_is_named_and_the_hard_sensor_is_not(tag, ramp):
     assert watch.seen("quality", 900) == {Quality.UNCERTAIN} and watch.seen("drift", 900) == {"suspended"}
     assert watch.results[-1].suspect_error == pytest.approx(history(1500)[tag].mean() / 10, rel=0.2)
     assert watch.seen("best_source") == {"hard"}
+    assert np.mean([result.low <= result.hard <= result.high for result in watch.results[1000:]]) > 0.9
     assert [alarm.suspect for alarm in watch.engine.alarms() if alarm.active] == [tag]
 
 
