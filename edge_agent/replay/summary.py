@@ -1,6 +1,5 @@
 """What a replay came to, in a few lines for each sensor."""
 
-import math
 from collections import Counter
 
 import numpy as np
@@ -10,6 +9,8 @@ from edge_agent.core.alarm import Alarm, Event
 from edge_agent.core.records import Why
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_time
+from edge_agent.historian.notes import counted
+from edge_agent.replay.misfit import Misfit
 from edge_agent.replay.traces import Trace
 from edge_agent.tags import Quality
 
@@ -21,7 +22,7 @@ class Summary:
         self._settings = settings
         self._qualities = np.zeros(len(Quality), np.int64)
         self._reasons: Counter[int] = Counter()
-        self._squared_error, self._compared = 0.0, 0
+        self._misfit = Misfit(settings.model)
         self._raised: list[Alarm] = []
         self._samples: Counter[str] = Counter()
 
@@ -31,26 +32,20 @@ class Summary:
         self._qualities += np.bincount(rows["quality"], minlength=len(Quality))
         codes, counts = np.unique((rows["why_tag"] * len(Why) + rows["why"])[~good], return_counts=True)
         self._reasons.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
-        errors = (rows["hard"] - rows["value"])[good & np.isfinite(rows["hard"])]
-        self._squared_error += float(np.square(errors.clip(-1e100, 1e100)).sum())
-        self._compared += len(errors)
+        self._misfit.add(trace)
         self._raised += [alarm for alarm in trace.alarms if alarm.event is Event.RAISED]
         self._samples.update(notice.event for notice in trace.notices)
 
     def text(self, *, has_time: bool) -> str:
         settings, ticks = self._settings, int(self._qualities.sum())
         shares = ", ".join(f"{self._qualities[quality] / max(ticks, 1):.1%} {quality.label}" for quality in Quality)
-        lines = [f"{settings.name}: {ticks:,} ticks, {shares}"]
+        lines = [f"{settings.name}: {counted(ticks, 'tick')}, {shares}"]
         for code, count in self._reasons.most_common(3):
             index, why = divmod(code, len(Why))
-            lines.append(
-                f"{count:,} ticks: {wording.reason(settings, settings.tags_of(settings.model), Why(why), index, {})}"
-            )
-        if self._compared:
-            rmse, unit = (
-                math.sqrt(self._squared_error / self._compared),
-                settings.model.units.get(settings.model.target),
-            )
+            reason = wording.reason(settings, settings.tags_of(settings.model), Why(why), index, {})
+            lines.append(f"{counted(count, 'tick')}: {reason}")
+        if (rmse := self._misfit.rmse) is not None:
+            unit = settings.model.units.get(settings.model.target)
             lines.append(f"RMSE against {settings.hard_sensor} on good ticks: {rmse:.4g} {unit or ''}".strip())
         if self._samples:
             accepted, refused = self._samples["sample_accepted"], self._samples["sample_refused"]

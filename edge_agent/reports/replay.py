@@ -14,6 +14,7 @@ from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.historian.table import Table
 from edge_agent.kernels import Flags
+from edge_agent.replay.misfit import Misfit
 from edge_agent.replay.traces import Trace, replay
 from edge_agent.reports import card, charts
 from edge_agent.reports.card import Listing, amount, share
@@ -80,13 +81,14 @@ def _unit(settings: SensorSettings) -> str:
 
 def _outline(trace: Trace) -> _Outline:
     good = trace.rows["quality"] == Quality.GOOD
-    errors = (trace.rows["hard"] - trace.rows["value"])[good & np.isfinite(trace.rows["hard"])].clip(-1e100, 1e100)
+    misfit = Misfit(trace.settings.model)
+    misfit.add(trace)
     return _Outline(
         trace.settings,
         sum(alarm.event is Event.RAISED for alarm in trace.alarms),
         float(good.mean()),
         float((trace.rows["drift"] == Judgement.ALARM).mean()),
-        amount(np.sqrt(np.mean(errors**2)), _unit(trace.settings), 3) if len(errors) else "none",
+        "none" if misfit.rmse is None else amount(misfit.rmse, _unit(trace.settings), 3),
     )
 
 
