@@ -39,16 +39,14 @@ def command(
     from edge_agent.config.schema import as_name
     from edge_agent.config.web import Dashboard
     from edge_agent.storage.model_file import load_model
-    from edge_agent.storage.output_file import refuse_overwriting, replacing
+    from edge_agent.storage.output_file import CONFIG, replacing, require_writable
 
     access = Access.by_address(url, login.settings, login.state_dir or out.parent / "state", as_name(out.stem))
     own_server = section_from_options(OpcUaServer, {"listen": listen})
     pages = section_from_options(Dashboard, {"listen": dashboard}, named="dashboard")
-    refuse_overwriting(out, [*models, *login.files])
+    require_writable(out, CONFIG, [*models, *login.files])
     if out.exists() and not force:
         raise InputError(f"{out} exists. Add --force to replace it, or choose another name.")
-    if not out.parent.is_dir():
-        raise InputError(f"There is no folder {out.parent}. Make it, or choose another place for {out.name}.")
     if len({as_name(path.stem) for path in models}) < len(models):
         raise InputError("Each sensor is named after its model's file, and two have the same name. Rename one.")
     given = {name.strip(): text.strip() for name, _, text in (pair.partition("=") for pair in tag or ())}

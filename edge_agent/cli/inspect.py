@@ -24,11 +24,10 @@ def command(
 
     from edge_agent.historian.read import read_history
     from edge_agent.historian.summary import save_table, show_table
-    from edge_agent.storage.output_file import refuse_other_formats, refuse_overwriting
+    from edge_agent.storage.output_file import TABLE, require_writable
 
     if out is not None:
-        refuse_overwriting(out, data)
-        refuse_other_formats(out)
+        require_writable(out, TABLE, data)
     table = read_history(data, reading)
     console = Console()
     if not console.is_terminal:

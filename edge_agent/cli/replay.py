@@ -37,16 +37,19 @@ def command(
     from edge_agent.replay.results_file import write_stretch
     from edge_agent.replay.summary import Summary
     from edge_agent.replay.traces import stretches
-    from edge_agent.storage.output_file import refuse_losses, refuse_other_formats, replacing
+    from edge_agent.storage.output_file import TABLE, replacing, require_writable, require_writable_report
 
     sensors, sources = _sensors(model, config, tolerance)
-    refuse_losses(out, report, [*data, *sources])
-    refuse_other_formats(out)
+    require_writable_report(report, out, [*data, *sources])
+    require_writable(out, TABLE, [*data, *sources])
     tables = _read(data, sensors, reading)
     has_time = tables[0].has_time
     if model and sensors[0].hard_sensor not in tables[0].tags:
         print(f'The data has no "{sensors[0].hard_sensor}", so drift is not judged.', file=sys.stderr)
         sensors = [replace(sensors[0], hard_sensor=None)]
+    if model and (running := sensors[0].running_when) and running.tag not in tables[0].tags:
+        print(f'The data has no "{running.tag}", so the plant is taken to be running.', file=sys.stderr)
+        sensors = [replace(sensors[0], running_when=None)]
 
     summaries = {settings.name: Summary(settings) for settings in sensors}
     with replacing(out) as file:
@@ -69,10 +72,13 @@ def _sensors(
     """The sensors, and the files that they come from."""
     from edge_agent.core.settings import SensorSettings
     from edge_agent.storage.model_file import load_model
+    from edge_agent.training.periods import trained_running_when
 
     if model and not config:
         loaded = load_model(model)
-        sensors, sources = [SensorSettings(loaded.target, loaded, hard_sensor=loaded.target)], [model]
+        running = trained_running_when(loaded)
+        sensors = [SensorSettings(loaded.target, loaded, hard_sensor=loaded.target, running_when=running)]
+        sources = [model]
     elif config and not model:
         from edge_agent.config.load import load_setup
 

@@ -97,12 +97,12 @@ def _write(plant: "Plant", out: Path, rows: int, truth: bool) -> None:
     from rich.progress import track
 
     from edge_agent.historian.write import Row, table_writer
-    from edge_agent.storage.output_file import refuse_other_formats
+    from edge_agent.storage.output_file import TABLE, require_writable
 
     period_ns = plant.period_s * SECOND_NS
     if rows > _MOST_ROWS:
         raise InputError(f"That is {rows:,} rows, and the limit is {_MOST_ROWS:,}. Give a shorter --duration.")
-    refuse_other_formats(out)
+    require_writable(out, TABLE)
     columns = plant.columns(truth)
     console = Console(stderr=True)
     with table_writer(out, list(columns), units=columns) as add:

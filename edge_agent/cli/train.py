@@ -1,6 +1,5 @@
 """`edge-agent train`: fit a model on history."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -67,6 +66,7 @@ def command(
     from edge_agent.historian.read import read_history
     from edge_agent.reports.card import show_card
     from edge_agent.storage.model_file import save_model
+    from edge_agent.storage.output_file import MODEL, require_writable, require_writable_report
     from edge_agent.training.periods import read_condition
     from edge_agent.training.train import train
 
@@ -74,7 +74,12 @@ def command(
     _require_method("--spreads", spreads, method, (Method.SA_RBF,))
     _require_method("--linear-term", linear_term, method, _RBF_METHODS)
     _require_method("--hidden", hidden, method, (*_ELMAN_METHODS, Method.AUTO))
-    _require_writable(out, report, data)
+    require_writable_report(report, out, data)
+    require_writable(out, MODEL, data)
+    if inputs and (strays := [path for path in data[1:] if not path.exists()]):
+        raise InputError(
+            f"There is no file {strays[0]}. If it is an input, part the names by commas alone, as in --inputs A,B."
+        )
     options = TrainOptions(
         target=target.strip(),
         method=method,
@@ -132,17 +137,3 @@ def _read_unit(written: str) -> tuple[str, str]:
 def _require_method(name: str, given: object, method: Method, methods: Sequence[Method]) -> None:
     if given and method not in methods:
         raise InputError(f"{name} has no meaning for --method {method}. Use it with {' or '.join(methods)}.")
-
-
-def _require_writable(out: Path, report: Path | None, data: Sequence[Path]) -> None:
-    """Checked first, so that a slip in a name does not cost the training time."""
-    from edge_agent.storage.output_file import refuse_losses
-
-    refuse_losses(out, report, data)
-    for path in (out, report) if report else (out,):
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is a folder or a device. Name a file to write.")
-        if not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
-        if not os.access(path.parent, os.W_OK):
-            raise InputError(f"Cannot write {path}: you may not write in {path.parent}. Choose another folder.")

@@ -17,7 +17,7 @@ from edge_agent.errors import InputError, did_you_mean
 from edge_agent.numbers import format_amount
 from edge_agent.opcua.catalogue import Present, Variable, read_present, variables_at
 from edge_agent.tags import Quality
-from edge_agent.training.periods import read_condition
+from edge_agent.training.periods import trained_running_when
 from edge_agent.wording import printable
 
 
@@ -101,12 +101,8 @@ def draft_config(
 
 
 def _names(model: Model) -> list[str]:
-    return list(dict.fromkeys([*model.inputs, model.target, *(tag for tag, _, _ in _running(model))]))
-
-
-def _running(model: Model) -> list[tuple[str, str, float]]:
-    """The condition under which it was trained. A sensor takes only one."""
-    return [read_condition(text) for text in model.card.get("data", {}).get("running_when", [])[:1]]
+    running = trained_running_when(model)
+    return list(dict.fromkeys([*model.inputs, model.target, *([running.tag] if running else [])]))
 
 
 def _tag(name: str) -> str:
@@ -143,10 +139,10 @@ def _sensor(out: Path, path: Path, model: Model, matches: Matches) -> list[str]:
         *([f"    inputs: {{{renamed}}}"] if renamed else []),
         f"{when(model.target)}hard_sensor: {scalar(_tag(model.target))}",
     ]
-    for tag, comparison, limit in _running(model):
-        side = "above" if comparison in ("above", ">", ">=") else "below"
-        lines.append(f"{when(tag)}running_when: {{tag: {scalar(_tag(tag))}, {side}: {limit:.10g}}}")
-    if not _running(model):
+    if running := trained_running_when(model):
+        limit = f"below: {running.below:.10g}" if running.above is None else f"above: {running.above:.10g}"
+        lines.append(f"{when(running.tag)}running_when: {{tag: {scalar(_tag(running.tag))}, {limit}}}")
+    else:
         lines.append(
             "    # running_when: {tag: motor_current, above: 10}  # While the plant is stopped, nothing is judged."
         )

@@ -25,7 +25,8 @@ def find_zone(name: str | None) -> Zone:
     known = {zone.lower(): zone for zone in available_timezones() - {"Factory", "localtime"}} | {"utc": "UTC"}
     if name.lower() not in known:
         cities = {zone.rpartition("/")[2]: proper for zone, proper in known.items()}
-        hint = did_you_mean(cities.get(name.lower(), name), known.values())
+        # Only places are offered: EST looks like CEST, and lies seven hours from it.
+        hint = did_you_mean(cities.get(name.lower(), name), (zone for zone in known.values() if "/" in zone))
         raise InputError(
             f"--time-zone: {quoted(name)} is unknown. Use a name such as Europe/Berlin, or an offset such as +08:00."
             + (f" {hint}" if hint.startswith("Did") else "")

@@ -1,13 +1,29 @@
 """The files that a command writes for its user. None replaces an input, and none is left half written."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from edge_agent.errors import InputError
 from edge_agent.storage.atomic import open_atomically
+
+
+class Kind(NamedTuple):
+    what: str
+    suffixes: tuple[str, ...]
+
+
+TABLE = Kind("the table is written as CSV", (".csv", ".txt"))
+MODEL = Kind("this is where the model goes", (".npz",))
+REPORT = Kind("the report is written as HTML", (".html", ".htm"))
+CONFIG = Kind("the config is written as YAML", (".yaml", ".yml"))
+
+# A name with another kind's ending would mislead, and is likely that of a file which the user means to keep.
+_KNOWN_SUFFIXES = {suffix for kind in (TABLE, MODEL, REPORT, CONFIG) for suffix in kind.suffixes}
+_KNOWN_SUFFIXES |= {".tsv", ".xlsx", ".xls", ".parquet", ".der", ".pem", ".key", ".password", ".sqlite"}
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
@@ -16,18 +32,28 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
             raise InputError(f"{output} is one of the inputs and would be lost. Choose another name for the output.")
 
 
-def refuse_losses(out: Path, report: Path | None, inputs: Sequence[Path]) -> None:
-    """For a command with --out and --report: neither may replace an input, or the other."""
+def require_writable(path: Path, kind: Kind, inputs: Iterable[Path] = ()) -> None:
+    """Called before the work, so that a slip in a name costs neither time nor a file."""
+    refuse_overwriting(path, inputs)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not path.is_file():
+        if kind is MODEL:
+            raise InputError(f"{path} is a device or a pipe. Name a file to write.")
+        return
+    if path.suffix.lower() in _KNOWN_SUFFIXES.difference(kind.suffixes):
+        raise InputError(f"{path}: {kind.what}. Name the file {path.with_suffix(kind.suffixes[0]).name}.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: you may not write in {path.parent}. Choose another folder.")
+
+
+def require_writable_report(report: Path | None, out: Path, inputs: Iterable[Path]) -> None:
     if report and report.resolve() == out.resolve():
         raise InputError(f"--out and --report both name {out}. Give the report its own name, such as report.html.")
-    for path in filter(None, (out, report)):
-        refuse_overwriting(path, inputs)
-
-
-def refuse_other_formats(table: Path) -> None:
-    """A spreadsheet goes by the name, and would call CSV under one of these damaged or put it in one column."""
-    if table.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
-        raise InputError(f"{table}: the table is written as CSV. Name the file {table.with_suffix('.csv').name}.")
+    if report:
+        require_writable(report, REPORT, inputs)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from datetime import datetime, tzinfo
 
 import numpy as np
 
+from edge_agent.core.model import Model
+from edge_agent.core.settings import RunningWhen
 from edge_agent.durations import SECOND_NS, format_time, to_ns
 from edge_agent.errors import InputError
 from edge_agent.historian.table import Table
@@ -30,6 +32,18 @@ def read_condition(text: str) -> tuple[str, str, float]:
         f'--running-when {text}: write a tag, "above" or "below", and a number, all in quotes:'
         ' --running-when "mill_current above 10".'
     )
+
+
+def trained_running_when(model: Model) -> RunningWhen | None:
+    """The first condition under which the model was trained, since a sensor takes only one."""
+    if not (conditions := model.card.get("data", {}).get("running_when")):
+        return None
+    tag, comparison, limit = read_condition(conditions[0])
+    # A sensor's limits are strict, and under "motor >= 1" an on/off tag sits right on its limit.
+    margin = 1e-6 * max(abs(limit), 1) if comparison.endswith("=") else 0
+    if comparison in ("above", ">", ">="):
+        return RunningWhen(tag, above=limit - margin)
+    return RunningWhen(tag, below=limit + margin)
 
 
 def running_ticks(table: Table, condition: str) -> Flags:

@@ -153,6 +153,8 @@ def test_a_zone_applies_to_times_with_no_offset(read, zone):
 def test_an_unknown_zone_is_refused(read):
     with pytest.raises(InputError, match='Did you mean "Europe/Berlin"'):
         read(log("2026-03-14 08:00"), time_zone="Berlin")
+    with pytest.raises(InputError, match=r"such as \+08:00\.$"):
+        read(log("2026-03-14 08:00"), time_zone="CEST")
 
 
 AUTUMN = [f"2026-10-25 0{hour}:{minute}0" for hour in (1, 2, 2, 3) for minute in range(6)]

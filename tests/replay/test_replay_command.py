@@ -1,6 +1,8 @@
 import csv
 import math
+import re
 
+import numpy as np
 import pytest
 
 from edge_agent.durations import SECOND_NS
@@ -8,7 +10,7 @@ from edge_agent.errors import InputError
 from edge_agent.historian.write import Row, table_writer
 from edge_agent.replay import traces
 from edge_agent.storage.model_file import save_model
-from tests.core.plant import INPUTS, START_NS, TAGS, Watch, history, model, spoiled
+from tests.core.plant import INPUTS, START_NS, TAGS, Watch, history, model, spoiled, train_on
 from tests.peers.command import invoke
 
 
@@ -70,13 +72,42 @@ def test_a_config_gives_a_row_per_tick_and_sensor_and_names_stay_text(tmp_path):
     assert [row["drift"] for row in rows[-4:-2]] == ["alarm", "ok"] and rows[-1]["reason"] == "'=1+1 has no value"
 
 
+@pytest.mark.parametrize("delay_s", [0, 90])
+def test_a_held_lab_value_is_scored_once_and_for_the_time_of_its_sample(tmp_path, monkeypatch, delay_s):
+    monkeypatch.setattr(traces, "_ROWS_PER_STRETCH", 70)
+    columns = history(6000)
+    columns["flow"] = np.roll(columns["flow"], delay_s)[np.arange(6000) // 40 * 40]
+    columns = {tag: values[120:] for tag, values in columns.items()}
+    save_model(train_on(columns, target_delay_ns=delay_s * SECOND_NS), tmp_path / "lab.npz")
+    write(tmp_path / "in.csv", columns)
+    said = replay("in.csv", "--model", "lab.npz", "--out", "out.csv", "--report", "replay.html")
+    rmse = float(re.search(r"RMSE against flow on good ticks: (\S+)", said)[1])
+    assert rmse == pytest.approx(0.004 * 60, rel=0.3)  # The lab's own noise.
+    assert f"{rmse:.3g} t/h" in (tmp_path / "replay.html").read_text()
+
+
+@pytest.mark.parametrize("condition", ["motor above 0.5", "motor >= 1"])
+def test_a_stop_that_training_left_out_raises_no_alarm(tmp_path, condition):
+    columns = history(2500)
+    for values in columns.values():
+        values[1200:1700] = 0
+    save_model(train_on(columns, running_when=(condition,)), tmp_path / "mill.npz")
+    write(tmp_path / "in.csv", columns)
+    assert "Alarms raised: none" in replay("in.csv", "--model", "mill.npz", "--out", "out.csv")
+    assert [read(tmp_path / "out.csv")[tick]["quality"] for tick in (1100, 1400, 2400)] == ["good", "bad", "good"]
+    write(tmp_path / "in.csv", columns, TAGS[:5])
+    assert 'no "motor"' in replay("in.csv", "--model", "mill.npz", "--out", "out.csv")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("in.csv --out out.csv", "either --model or --config"),
         ("in.csv --model mill.npz --out in.csv", "would be lost"),
         ("in.csv --model mill.npz --out mill.npz", "would be lost"),
-        ("in.csv --model mill.npz --out out.xlsx", "Name the file out.csv"),
+        ("in.csv --model mill.npz --out out.xlsx", "written as CSV"),
+        ("in.csv --model mill.npz --out a.csv --report out.csv", "written as HTML"),
+        ("in.csv --model mill.npz --out out.csv --report nowhere/a.html", "no folder"),
         ("in.csv --model mill.npz --out out.csv --period 5s", "trained for, here 1s"),
         ("in.csv --model mill.npz --out out.csv --tolerance lots", "not a tolerance"),
         ("in.csv --model in.csv --out out.csv", "not a model file"),
