@@ -44,7 +44,6 @@ def run() -> None:
     beside["sa-rbf, mechanism inputs"] = ["", rmse(method_errors(mills["simulated mill"], "sa-rbf", **mechanism))]
     for peer in ("random forest", "SVR", "PLS", "MLP"):
         beside[peer] = [rmse(peer_errors(record, peer)) for record in mills.values()]
-    beside["auto"] = [rmse(method_errors(record, "auto")) for record in mills.values()]
     print_table(f"Test RMSE, seed 0; sa-rbf has {PAPER_CENTRES} centres", ["Method", *mills], beside, ".3f")
     print(f"\nOne sa-rbf estimate takes {_estimate_s(mills['simulated mill']) * 1e6:.1f} µs.")
 
