@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 from edge_agent.errors import InputError
 
@@ -48,6 +49,7 @@ def to_ns(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
+@lru_cache(maxsize=64)  # Every result of a tick has the same time.
 def format_time(time_ns: int) -> str:
     """ISO 8601 UTC to the millisecond, as in `2026-03-14T08:00:00.000Z`."""
     return to_datetime(time_ns).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,6 +1,7 @@
 """A plant server and a broker on loopback, for the agent and its peers to run between."""
 
 import json
+import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -145,6 +146,7 @@ class Watcher(list[float]):
 @contextmanager
 def watching(port: int, sensors: int) -> Iterator[Watcher]:
     """An OPC UA client that subscribes to every estimate, as a DCS would."""
+    logging.getLogger("asyncua").setLevel(logging.ERROR)
     with Client(f"opc.tcp://127.0.0.1:{port}", timeout=30, watchdog_intervall=30) as client:
         watcher, index = Watcher(), client.get_namespace_index("urn:edge-agent:sensors")
         nodes = [client.get_node(ua.NodeId(f"s{number}.Value", index)) for number in range(sensors)]
