@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from benchmarks.soak.plant import CLOCKS, SCAN_S
 from benchmarks.soak.record import Heard, Outage, Record
-from benchmarks.soak.schedule import Target
+from benchmarks.soak.schedule import Kind, Target
 
 LEAST_FAULTS_A_MINUTE = 5
 RECOVERY_S = 10.0
@@ -87,7 +87,9 @@ def _numbering(record: Record) -> Iterator[Check]:
     held_up = {
         round(one.tick_s, 3) for one in record.heard if one.live and one.arrived_s - one.tick_s > 2 * MAX_DELAY_S
     }
-    freezes = sum(outage.kind == "freeze" and outage.target != "server" for each in record.episodes for outage in each)
+    freezes = sum(
+        outage.kind is Kind.FREEZE and outage.target is not Target.SERVER for each in record.episodes for outage in each
+    )
     yield Check(
         f"Ticks over {2 * MAX_DELAY_S:g} s late on the live topic", f"{len(held_up)} in {freezes} freezes", "", None
     )

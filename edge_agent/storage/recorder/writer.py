@@ -17,6 +17,7 @@ from edge_agent.storage.recorder.exclusions import Exclusions
 
 SPARE_BYTES = 100_000_000  # Left free on the disk: the checkpoint and the outbox matter more than history.
 PAGE_BYTES = 4096
+_CACHED_PAGES = 64  # The writer appends, so a larger cache would only fill with pages that it never reads again.
 OVERHEAD_BYTES = 100_000  # SQLite's index of its log, and the index pages that any write touches.
 ALARM_BYTES = 600  # About the size of one change. The alarm log may take a tenth of the cap.
 
@@ -84,6 +85,7 @@ class Writer:
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
             PRAGMA secure_delete = OFF;
+            PRAGMA cache_size = {_CACHED_PAGES};
             PRAGMA wal_autocheckpoint = {self._log_bytes // PAGE_BYTES};
             PRAGMA journal_size_limit = {self._log_bytes};
             """
