@@ -190,7 +190,7 @@ def _diagnose(
     harmless = state.verdict >= Suspect.NONE and abs(expected) < _HARMLESS_LIMITS * plan.drift_limit
     if not harmless:
         drift.excuse(plan, state)
-    return harmless
+    return bool(harmless)
 
 
 @kernel
