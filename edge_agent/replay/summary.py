@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from edge_agent.core import wording
-from edge_agent.core.alarm import Alarm, Event
+from edge_agent.core.alarm import Cause, Event
 from edge_agent.core.records import Why
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_time
@@ -23,7 +23,8 @@ class Summary:
         self._qualities = np.zeros(len(Quality), np.int64)
         self._reasons: Counter[int] = Counter()
         self._misfit = Misfit(settings.model)
-        self._raised: list[Alarm] = []
+        self._raised: list[tuple[int, str]] = []
+        self._latest: dict[Cause, int] = {}
         self._samples: Counter[str] = Counter()
 
     def add(self, trace: Trace) -> None:
@@ -33,7 +34,13 @@ class Summary:
         codes, counts = np.unique((rows["why_tag"] * len(Why) + rows["why"])[~good], return_counts=True)
         self._reasons.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
         self._misfit.add(trace)
-        self._raised += [alarm for alarm in trace.alarms if alarm.event is Event.RAISED]
+        for alarm in trace.alarms:
+            if alarm.event is Event.RAISED:
+                self._latest[alarm.cause] = len(self._raised)
+                self._raised.append((alarm.time_ns, alarm.message))
+            elif alarm.event is Event.REWORDED:  # Often with the culprit, which was not yet clear when it was raised.
+                at = self._latest[alarm.cause]
+                self._raised[at] = (self._raised[at][0], alarm.message)
         self._samples.update(notice.event for notice in trace.notices)
 
     def text(self, *, has_time: bool) -> str:
@@ -51,7 +58,7 @@ class Summary:
             accepted, refused = self._samples["sample_accepted"], self._samples["sample_refused"]
             lines.append(f"Reference samples: {accepted} accepted, {refused} refused")
         lines.append(f"Alarms raised: {len(self._raised) or 'none'}")
-        for alarm in self._raised[:_MOST_ALARMS_LISTED]:
-            when = format_time(alarm.time_ns) if has_time else f"{alarm.time_ns / SECOND_NS:.10g} s"
-            lines.append(f"  {when}  {alarm.message}")
+        for time_ns, message in self._raised[:_MOST_ALARMS_LISTED]:
+            when = format_time(time_ns) if has_time else f"{time_ns / SECOND_NS:.10g} s"
+            lines.append(f"  {when}  {message}")
         return "\n  ".join(lines)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from edge_agent.demo.site import shipped_model
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.historian.write import Row, table_writer
@@ -70,6 +71,14 @@ def test_a_config_gives_a_row_per_tick_and_sensor_and_names_stay_text(tmp_path):
     rows = read(tmp_path / "out.csv")
     assert [row["sensor"] for row in rows] == ["strict", "lax"] * 600
     assert [row["drift"] for row in rows[-4:-2]] == ["alarm", "ok"] and rows[-1]["reason"] == "'=1+1 has no value"
+
+
+def test_the_summary_names_a_culprit_that_became_known_after_the_alarm(tmp_path):
+    drifting = "sensor_drift,at=10min,size=10%,ramp=20min"
+    invoke("simulate", "mill", "--duration", "30min", "--seed", "11", "--fault", drifting, "--out", "in.csv")
+    said = replay("in.csv", "--model", shipped_model("mill"), "--out", "out.csv")
+    assert next(row["suspect"] for row in read(tmp_path / "out.csv") if row["drift"] == "alarm") == "unknown"
+    assert "Alarms raised: 1" in said and "Inspect and calibrate it" in said
 
 
 @pytest.mark.parametrize("delay_s", [0, 90])
