@@ -168,6 +168,32 @@ async def test_the_oldest_ticks_make_room_and_a_lower_cap_gives_disk_back(new_re
     assert (await values(recorder))[-50:] == list(range(551, 601))
 
 
+@pytest.mark.parametrize(("sensors", "tags", "ticks", "bytes_a_day"), [(1, 12, 3000, 15e6), (1000, 10_000, 30, 6.4e9)])
+async def test_the_disk_that_a_day_takes_is_as_the_manual_says(tmp_path, sensors, tags, ticks, bytes_a_day):
+    rng, names = np.random.default_rng(0), [f"mill{number}" for number in range(sensors)]
+    tag_names = [f"tag{number}" for number in range(tags)]
+    recorder = Recorder(tmp_path, 10**8)
+    recorder.describe([sensor(name) for name in names], [])
+    await recorder.open()
+    for second in range(ticks):
+        results = [
+            result(second, value, name=name, low=value - half, high=value + half, hard=hard, best=hard, residual=error)
+            for name, value, half, hard, error in zip(
+                names,
+                rng.normal(80, 1, sensors).tolist(),
+                rng.normal(1, 0.1, sensors).tolist(),
+                np.float32(rng.normal(80, 1, sensors)).tolist(),
+                rng.normal(0, 0.3, sensors).tolist(),
+                strict=True,
+            )
+        ]
+        recorder.offer(tick(second, results, dict(zip(tag_names, np.float32(rng.normal(50, 1, tags)), strict=True))))
+        if second % 5 == 4:
+            await recorder.flush()
+    await recorder.close()
+    assert size_on_disk(tmp_path) / ticks * 86_400 == pytest.approx(bytes_a_day, rel=0.1)
+
+
 async def test_the_cap_holds_when_each_tick_is_small_and_raises_an_alarm(new_recorder, tmp_path):
     recorder = await new_recorder(500_000)
     for first in range(0, 3000, 20):

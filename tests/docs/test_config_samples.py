@@ -5,6 +5,7 @@ import yaml
 
 from edge_agent.config.opcua_server import OpcUaServer
 from edge_agent.config.recorder import Recording
+from edge_agent.config.web import Dashboard
 from edge_agent.opcua.server.parts import CHILDREN
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -16,6 +17,10 @@ def sample_of(page):
 
 def test_the_recorder_sample_shows_the_defaults():
     assert Recording(**sample_of("recorder.md")["recorder"]) == Recording()
+
+
+def test_the_dashboard_sample_shows_the_default_address():
+    assert Dashboard(**sample_of("dashboard.md")["publish"]["dashboard"]).listen == Dashboard().listen
 
 
 def test_the_server_sample_loads_and_its_page_names_every_variable():
