@@ -9,30 +9,32 @@ import numpy as np
 
 from benchmarks.speed.figures import Figure, require_same
 from benchmarks.speed.processes import program, running
-from benchmarks.speed.site import WINDOW_S, WINDOWS, site, usage
+from benchmarks.speed.site import WINDOWS, Message, site, usage
 from edge_agent.durations import SECOND_NS
 from tests.peers.loopback import free_port
 
 STARTS = 7
-_PERIOD_NS = SECOND_NS // 50
+_PERIOD_NS = SECOND_NS // 10
+_START_PERIOD_NS = SECOND_NS // 50
+_WINDOW_S = 25
 
 
 def latency() -> Iterator[Figure]:
     """Ours counts from when the tick was due, so the timer's lateness is in it. paho's counts from its call."""
     with site(1) as here, here.subscriber() as heard:
-        with here.agent(here.config([0], server_port=free_port(), period_ns=_PERIOD_NS)) as agent:
+        with here.agent(here.config([0], period_ns=_PERIOD_NS)) as agent:
             agent.until(lambda: heard.has_value("s0"))
             size = len(json.dumps(heard.between(0, time.time())[-1].fields))
             with running(
                 here.folder / "paho.log", *program("publisher"), here.broker_port, _PERIOD_NS / SECOND_NS, size
             ):
-                used = usage(agent)
+                used = usage(agent, _WINDOW_S)
         messages = heard.between(used.first_s, used.last_s)
         ours, theirs = ([each for each in messages if each.topic.endswith(name)] for name in ("/s0", "/bare"))
         here.check(ours, [0])
-    require_same("the number of messages", len(ours), len(theirs), 0.02 * WINDOWS * WINDOW_S * SECOND_NS / _PERIOD_NS)
+    require_same("the number of messages", len(ours), len(theirs), 0.02 * WINDOWS * _WINDOW_S * SECOND_NS / _PERIOD_NS)
 
-    def p99_ms(side: list) -> float:
+    def p99_ms(side: list[Message]) -> float:
         windows = np.array_split([1000 * (each.heard_s - each.time_s) for each in side], WINDOWS)
         return median(np.quantile(window, 0.99) for window in windows)
 
@@ -51,7 +53,7 @@ def start() -> Iterator[Figure]:
     """The period is short, so that the wait for the next tick is no part of the time."""
     ours, theirs = [], []
     with site(1) as here:
-        config = here.config([0], server_port=free_port(), period_ns=_PERIOD_NS)
+        config = here.config([0], server_port=free_port(), period_ns=_START_PERIOD_NS)
         for _ in range(1 + STARTS):
             with here.subscriber() as heard, here.agent(config) as agent:
                 agent.until(lambda: heard.has_value("s0"))

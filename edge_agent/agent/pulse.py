@@ -13,12 +13,13 @@ from edge_agent.core.frame import Frame
 from edge_agent.core.sampler import Sampler
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import Moment, Tick
-from edge_agent.durations import SECOND_NS, format_time
+from edge_agent.durations import MILLISECOND_NS, SECOND_NS, format_time
 
 LONG_PERIOD_NS = 5 * SECOND_NS
 _PREVIEW_WITHIN_NS = 3 * SECOND_NS
 _PREVIEW_POLL_NS = SECOND_NS // 4
 _OVERDUE_NS = 2 * SECOND_NS
+_TIMER_ERROR_NS = 2 * MILLISECOND_NS
 
 
 class Pulse:
@@ -88,10 +89,17 @@ class Pulse:
             longest_ns = min(self._notifier.feed_every_ns or SECOND_NS, _PREVIEW_POLL_NS if self._unseen else SECOND_NS)
             # In overload the sources and outputs still get a share of the loop, and ticks are missed instead.
             rest_ns = min(max(self._ticker.next_due_ns() - done_ns, (done_ns - at.monotonic_ns) // 4), longest_ns)
-            self._woken.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(rest_ns / SECOND_NS):
-                    await self._woken.wait()
+            await self._rest(rest_ns)
+
+    async def _rest(self, rest_ns: int) -> None:
+        """The loop's timers are up to 2 ms late, so ours is set early and the last of the wait is slept exactly."""
+        early_ns = min(_TIMER_ERROR_NS, rest_ns // 10)
+        self._woken.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout((rest_ns - early_ns) / SECOND_NS):
+                await self._woken.wait()
+        if 0 < (left_ns := self._ticker.next_due_ns() - time.monotonic_ns()) <= early_ns:
+            time.sleep(left_ns / SECOND_NS)  # noqa: ASYNC251
 
     def _tick(self, beat: Beat) -> None:
         began_ns = time.monotonic_ns()
