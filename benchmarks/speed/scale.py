@@ -10,7 +10,9 @@ from benchmarks.speed.figures import Figure
 from benchmarks.speed.processes import program, running
 from benchmarks.speed.site import Site, Usage, require_served, site, usage, watching
 from edge_agent.agent.control_client import ask
+from edge_agent.config.opcua import OpcUaConnection
 from edge_agent.durations import SECOND_NS
+from edge_agent.opcua.lease import Timing
 from tests.peers.loopback import free_port
 
 SENSORS = 1000
@@ -26,6 +28,7 @@ class Run(NamedTuple):
     late_ms: float  # From a tick to its last result at the subscriber, at worst.
     compilations: int
     longest_collection_ms: float
+    longest_lease_s: float
 
 
 def plant() -> Iterator[Figure]:
@@ -64,6 +67,16 @@ def plant() -> Iterator[Figure]:
         f"longest collection {ours.longest_collection_ms:.1f} ms",
         f"none; ≤ {_LONG_COLLECTION_MS} ms",
         not ours.compilations and ours.longest_collection_ms <= _LONG_COLLECTION_MS,
+    )
+    connection = OpcUaConnection(url="opc.tcp://127.0.0.1")
+    allowed_s = Timing.of(connection, SECOND_NS, 10 * SENSORS).link_timeout_ns / SECOND_NS
+    yield Figure(
+        "The same: the link's lease",
+        "",
+        "",
+        f"renewed within {ours.longest_lease_s:.2f} s",
+        f"within the default `link_timeout`, {allowed_s:g} s",
+        ours.longest_lease_s < allowed_s,
     )
 
 
@@ -136,17 +149,21 @@ def _agent(here: Site, units: Sequence[int]) -> Run:
     here.check(messages, units)
     require_served(watcher, messages)
     first_tick_s = heard.between(0, used.last_s)[0].time_s
-    pauses = [
-        line.split() for line in agent.log.read_text().splitlines() if line.startswith(("compilation", "collection"))
-    ]
-    pauses = [(kind, float(took_s)) for kind, at_s, took_s in pauses if first_tick_s <= float(at_s) <= used.last_s]
+    lines = [line.split()[1:] for line in agent.log.read_text().splitlines() if line.startswith("seen ")]
+
+    def seen(kind: str) -> list[float]:
+        return [
+            float(amount) for its, at_s, amount in lines if its == kind and first_tick_s <= float(at_s) <= used.last_s
+        ]
+
     return Run(
         used,
         int(missed),
         len(units) * (used.last_s - used.first_s) - len(messages),
         1000 * max(message.heard_s - message.time_s for message in messages),
-        sum(kind == "compilation" for kind, _ in pauses),
-        1000 * max((took_s for _, took_s in pauses), default=0),
+        len(seen("compilation")),
+        1000 * max(seen("collection"), default=0),
+        max(seen("lease")),
     )
 
 

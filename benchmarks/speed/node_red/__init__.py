@@ -15,12 +15,15 @@ from benchmarks.speed.site import Site, Usage, site, usage
 
 SENSORS = 100
 _HERE = Path(__file__).parent
+_SMALL_HEAP = ("--max-old-space-size=128", "--max-semi-space-size=2")
 
 
 def node_red() -> Iterator[Figure]:
     _install()
     with site(SENSORS) as here:
-        ours, theirs = _measure(here, here.agent(here.config(range(SENSORS)))), _measure(here, _node_red(here))
+        ours = _measure(here, here.agent(here.config(range(SENSORS))), may_lose=0)
+        # Its subscription's second slides against the plant's, so now and then it skips a scan.
+        theirs = _measure(here, _node_red(here), may_lose=0.1)
     yield Figure(
         f"{SENSORS} sensors on {10 * SENSORS:,} tags at 1 Hz, to MQTT",
         f"{ours.cores:.1%} of a core",
@@ -39,12 +42,13 @@ def node_red() -> Iterator[Figure]:
     )
 
 
-def _measure(here: Site, side: AbstractContextManager[Process]) -> Usage:
+def _measure(here: Site, side: AbstractContextManager[Process], *, may_lose: float) -> Usage:
     with here.subscriber() as heard, side as process:
         process.until(lambda: heard.has_value(f"s{SENSORS - 1}"))
         used = usage(process)
     messages = heard.between(used.first_s, used.last_s)
-    require_same("the number of results", len(messages), SENSORS * (used.last_s - used.first_s), SENSORS)
+    due = SENSORS * (used.last_s - used.first_s)
+    require_same(f"the count of {process.log.stem}'s results", len(messages), due, may_lose * due)
     here.check(messages, range(SENSORS))
     return used
 
@@ -61,7 +65,15 @@ def _install() -> None:
 def _node_red(here: Site) -> AbstractContextManager[Process]:
     (home := here.folder / "node-red").mkdir()
     (home / "flows.json").write_text(json.dumps(_flow(here)))
-    command = ("node", _HERE / "node_modules/node-red/red.js", "--settings", _HERE / "settings.js", "--userDir", home)
+    command = (
+        "node",
+        *_SMALL_HEAP,
+        _HERE / "node_modules/node-red/red.js",
+        "--settings",
+        _HERE / "settings.js",
+        "--userDir",
+        home,
+    )
     # node-opcua keeps its certificates in the user's home.
     return running(home / "node-red.log", *command, env={"HOME": str(home), "XDG_CONFIG_HOME": str(home)})
 
