@@ -1,6 +1,9 @@
 """`edge-agent run`: the agent itself."""
 
 import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -26,8 +29,21 @@ def command(
     import gc
 
     gc.disable()  # Until the agent has started.
-    from edge_agent.agent.logs import configure_logs
-    from edge_agent.agent.service import serve
+    # structlog and Numba import these wherever they are installed: 7 MB for features that the agent does not use.
+    with _as_if_missing("rich", "greenlet", "scipy"):
+        from edge_agent.agent.logs import configure_logs
+        from edge_agent.agent.service import serve
 
     configure_logs(log.value, verbose=verbose)
     asyncio.run(serve(config))
+
+
+@contextmanager
+def _as_if_missing(*packages: str) -> Iterator[None]:
+    hidden = [name for name in packages if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
