@@ -18,7 +18,7 @@ def no_gap(mill, sensor="mill"):
 async def test_adding_a_sensor_disturbs_neither_the_others_nor_the_connections(mill, running):
     async with running(mill.save()) as agent:
         mill.hard_error = 15
-        await agent.next(drift="alarm")
+        await agent.next(quality="good", drift="alarm")
         since, before = len(agent.ticks), (await agent.ask("status"))["counters"]
         mill.config["sensors"]["twin"] = {"model": "next.npz"}
         mill.save()

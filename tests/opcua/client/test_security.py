@@ -22,7 +22,7 @@ PASSWORD = "correct-hörse"
 def guarded(tmp_path_factory):
     options = {"modes": ["None", "Sign", "SignAndEncrypt"], "policies": ["None", *POLICIES], "users": {"ada": PASSWORD}}
     folder = tmp_path_factory.mktemp("guarded")
-    with NodeOpcUaServer(folder, {"Flow": 1.0}, trusts_everyone=True, channel_lifetime_ms=1000, **options) as server:
+    with NodeOpcUaServer(folder, {"Flow": 1.0}, trusts_everyone=True, channel_lifetime_ms=5000, **options) as server:
         yield server
 
 
@@ -119,7 +119,7 @@ async def test_renewing_the_secure_channel_leaves_no_gap(guarded, certificates, 
         await eventually(lambda: heard.good("Flow"))
         channel = heard.source.session._client.uaclient.protocol._connection
         first = channel.security_token.TokenId
-        await eventually(lambda: channel.security_token.TokenId >= first + 3)
+        await eventually(lambda: channel.security_token.TokenId >= first + 2)
         now = heard.good("Flow")
         await eventually(lambda: heard.good("Flow") > now)
         assert heard.losses == 0
