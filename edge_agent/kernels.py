@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -44,6 +46,8 @@ def _prepare_cache() -> bool:
 
 
 _CACHE = _prepare_cache()
+# A full disk, or a file that a power cut left short, costs a compilation and nothing more.
+_CACHE_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
 # The fast-math flags are named because `fastmath=True` would delete NaN checks.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}}
 # LLVM would work on four vectors at a time, and leave most of a loop over 24 nodes to its slow remainder.
@@ -53,9 +57,16 @@ llvmlite.binding.set_option("", "-force-vector-interleave=1")
 class _KernelCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: object, context: object) -> object:
         """Numba's own first loads its compiler and SciPy: 0.4 s and 50 MB that a cached kernel has no use for."""
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, context)
-        return None
+        except _CACHE_FAULTS:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(*_CACHE_FAULTS):
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: _Function) -> _Function:
@@ -74,4 +85,7 @@ def allocating_kernel(function: _Function) -> _Function:
 def awaits_caching(function: Callable[..., Any]) -> bool:
     """Whether a kernel has yet to be compiled, into a cache that other processes can read."""
     compiled = cast(Any, function)
-    return _CACHE and not compiled.signatures and not compiled._cache._cache_file._load_index()
+    try:
+        return _CACHE and not compiled.signatures and not compiled._cache._cache_file._load_index()
+    except _CACHE_FAULTS:
+        return True

@@ -102,7 +102,7 @@ class OpcUaSource:
         subscription.retag(self._tags, self._period_ns)
         self.session, self._subscription, self._trouble = session, subscription, None
         self._counts["opcua_connects_total"] += 1
-        log.info("opcua_connected", connection=self.name, url=session.url, policy=session.policy)
+        log.info("opcua_link_up", connection=self.name, url=session.url, policy=session.policy)
         for warning in self.warnings():
             log.warning("opcua_certificate_expiry", connection=self.name, warning=warning)
         try:
@@ -123,4 +123,4 @@ class OpcUaSource:
         inlet.link(LinkStatus.down(self.name, str(error)))
         if str(error) != self._trouble:
             self._trouble = str(error)
-            log.warning("opcua_down", connection=self.name, reason=self._trouble)
+            log.warning("opcua_link_down", connection=self.name, reason=self._trouble)

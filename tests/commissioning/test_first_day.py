@@ -67,4 +67,4 @@ async def test_the_tutorial_leads_from_an_export_to_a_running_agent(tmp_path):
         finally:
             agent.terminate()
         assert await agent.wait() == 0
-        assert b"opcua_connected" in await log and b"correct-horse" not in await log
+        assert b"opcua_link_up" in await log and b"correct-horse" not in await log
