@@ -1,4 +1,4 @@
-"""Time and memory to read a month of made-up 1 s data for twelve tags: python benchmarks/reading/month.py [SHAPE…]"""
+"""Time and memory to read a month of made-up 1 s data for twelve tags: python -m benchmarks.reading.month [SHAPE…]"""
 
 import os
 import subprocess
