@@ -35,7 +35,7 @@ class Event(StrEnum):
     UNSHELVED = "unshelved"
     SUPPRESSED = "suppressed"
     UNSUPPRESSED = "unsuppressed"
-    REWORDED = "reworded"  # Still active, and its suspect has become known.
+    REWORDED = "reworded"  # Still active, with another suspect.
 
 
 # Shelving and suppression hide this cycle and do not stop it.

@@ -36,7 +36,9 @@ class Annunciator:
                     changes.append(self._apply(alarm, Event.SUPPRESSED if suppressed else Event.UNSUPPRESSED, result))
             alarm, suspect = self.alarms[cause], _suspect(settings, cause, result, named)
             if present and (not alarm.active or suspect not in (None, UNKNOWN, alarm.suspect)):
-                event = Event.REWORDED if alarm.active and alarm.suspect in (None, UNKNOWN) else Event.RAISED
+                # An acknowledgement was for the tag that was named then.
+                news = alarm.acknowledged and alarm.suspect not in (None, UNKNOWN)
+                event = Event.RAISED if news or not alarm.active else Event.REWORDED
                 raised_ns = alarm.raised_ns if event is Event.REWORDED else result.time_ns
                 message = wording.alarm_message(settings, cause, result)
                 changes.append(

@@ -79,6 +79,7 @@ def test_a_tag_that_stays_uncertain_is_alarmed():
 def test_an_acknowledged_alarm_sounds_again_for_another_tag():
     columns = history(400)
     columns["dp"][100:300] = columns["feed"][300:] = math.nan
+    assert Watch(columns).events == ["no_estimate raised", "no_estimate reworded"]
     watch = Watch().step(frames(columns)[:250])
     watch.engine.acknowledge("mill", Cause.NO_ESTIMATE, moment(250), "operator", None)
     last = watch.step(frames(columns)[250:]).alarms[-1]
