@@ -1,13 +1,9 @@
 import asyncio
 import time
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 
 import pytest
-from asyncua import ua
-from asyncua.server.address_space import AddressSpace, NodeManagementService
-from asyncua.server.internal_server import InternalServer
 
 from edge_agent.config.opcua_server import OpcUaServer
 from edge_agent.core.alarm import Event
@@ -77,29 +73,9 @@ class Served:
         self.announce(replace(alarm, shelved_until_ns=None))
 
 
-@pytest.fixture(scope="session")
-def standard_nodes():
-    from asyncua.server.standard_address_space.standard_address_space import fill_address_space
-
-    space = AddressSpace()
-    fill_address_space(NodeManagementService(space))
-    return space
-
-
 @pytest.fixture
-async def serve(tmp_path, monkeypatch, standard_nodes):
+async def serve(tmp_path, monkeypatch):
     """Starts servers, unsecured unless `security` is given. Each user's password is "<name>-secret"."""
-
-    async def share_standard_nodes(server, _):
-        """Building them takes most of a second. A server changes only their values and references."""
-        for key in standard_nodes.keys():  # noqa: SIM118
-            node = server.aspace[key] = copy(standard_nodes[key])
-            node.references, node._reference_index = list(node.references), None
-            if ua.AttributeIds.Value in node.attributes:
-                value = copy(node.attributes[ua.AttributeIds.Value])
-                node.attributes = node.attributes | {ua.AttributeIds.Value: value}
-
-    monkeypatch.setattr(InternalServer, "load_standard_address_space", share_standard_nodes)
     servers = []
 
     def logins(names):
