@@ -1,9 +1,12 @@
 """Why a server cannot be used, in words that say what to do."""
 
+import asyncio
 import logging
 import os
 import socket
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from asyncua import ua
 
@@ -13,6 +16,18 @@ WIRE_ERRORS = (OSError, ua.UaError, struct.error, ValueError, OverflowError)
 # It would log each of them with a traceback, at every attempt. They are reported once, as a LinkError.
 for _name in ("asyncua.client", "asyncua.uaprotocol"):
     logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
+
+
+@contextmanager
+def plain_cancellation() -> Iterator[None]:
+    """For a call to asyncua inside a TaskGroup or a timeout.
+
+    Cancelled just as its answer comes, it raises a subclass of CancelledError, which Python 3.11 takes for a failure.
+    """
+    try:
+        yield
+    except asyncio.CancelledError:
+        raise asyncio.CancelledError from None
 
 
 class LinkError(Exception):

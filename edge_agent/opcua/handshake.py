@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from edge_agent.config.opcua import OpcUaConnection
 from edge_agent.opcua.certificates import Certificate, Certificates, Identity
-from edge_agent.opcua.failures import WIRE_ERRORS, LinkError
+from edge_agent.opcua.failures import WIRE_ERRORS, LinkError, plain_cancellation
 from edge_agent.opcua.policies import POLICIES, policy_name
 
 LOGIN_REFUSED = ("BadUserAccessDenied", "BadIdentityTokenRejected", "BadIdentityTokenInvalid")
@@ -90,9 +90,10 @@ class Handshake:
         try:
             with suppress(*WIRE_ERRORS):
                 async with asyncio.timeout(1):
-                    if self.client.uaclient.has_session:
-                        await self.client.close_session()
-                    await self.client.close_secure_channel()
+                    with plain_cancellation():
+                        if self.client.uaclient.has_session:
+                            await self.client.close_session()
+                        await self.client.close_secure_channel()
         finally:
             self.client.disconnect_socket()
 

@@ -14,7 +14,7 @@ from asyncua.ua.ua_binary import struct_from_binary
 from edge_agent.config.opcua import NodeAddress, OpcUaConnection
 from edge_agent.durations import to_ns
 from edge_agent.opcua.certificates import Certificates
-from edge_agent.opcua.failures import WIRE_ERRORS, LinkError
+from edge_agent.opcua.failures import WIRE_ERRORS, LinkError, plain_cancellation
 from edge_agent.opcua.handshake import Handshake
 from edge_agent.opcua.policies import policy_name
 
@@ -94,7 +94,8 @@ class Session:
         try:
             if (protocol := self._client.uaclient.protocol) is None:
                 raise ConnectionError
-            return await protocol.send_request(request, timeout_s)
+            with plain_cancellation():
+                return await protocol.send_request(request, timeout_s)
         except WIRE_ERRORS as error:
             raise LinkError.of(error, self.url) from None
 

@@ -151,3 +151,12 @@ async def test_a_stop_in_the_instant_of_a_link_failure_is_not_lost(tmp_path, mon
         running = asyncio.create_task(source.run(Listener()))
         await eventually(running.done)
     assert running.cancelled() and source.counters()["opcua_connects_total"] == 1
+
+
+async def test_a_stop_in_the_instant_of_an_answer_is_a_clean_stop(server, tmp_path):
+    async with listening(server, ["Clock"], tmp_path, link_timeout="20s") as heard:
+        session = await eventually(lambda: heard.source.session)
+        waiting = session._client.uaclient.protocol._callbackmap
+        answer = await eventually(lambda: next(reversed(waiting.values()), None))
+        answer.set_result(b"")
+    assert heard.source.session is None
