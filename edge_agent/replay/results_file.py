@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from edge_agent.core import wording
-from edge_agent.core.records import Suspect, Why
+from edge_agent.core.records import Suspect
 from edge_agent.core.sensor import BEST_SOURCES, DRIFTS, HEALTHS, QUALITIES
 from edge_agent.durations import SECOND_NS
 from edge_agent.historian.names import as_text
 from edge_agent.kernels import Ints
-from edge_agent.replay.traces import Trace
+from edge_agent.replay.traces import Trace, reason_of
 
 
 def write_stretch(file: BinaryIO, traces: Sequence[Trace], *, has_time: bool, first: bool) -> None:
@@ -44,17 +44,13 @@ def _columns(trace: Trace) -> pl.DataFrame:
     def quality(name: str) -> pl.Series:
         return _words(rows[name], lambda code: QUALITIES[code].label)
 
-    def reason(code: int) -> str | None:
-        index, why = divmod(code, len(Why))
-        return wording.reason(settings, tags, Why(why), index, {}) if why else None
-
     results = pl.DataFrame(
         {
             "time": trace.time_ns,
             "sensor": _words(no_code, lambda _: settings.name),
             "value": number("value"),
             "quality": quality("quality"),
-            "reason": _words(rows["why_tag"] * len(Why) + rows["why"], reason),
+            "reason": _words(trace.reason_codes, lambda code: reason_of(settings, code) or None),
             "low": number("low"),
             "high": number("high"),
             "hard": number("hard"),

@@ -4,13 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from edge_agent.core import wording
 from edge_agent.core.alarm import Cause, Event
-from edge_agent.core.records import Why
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.replay.misfit import Misfit
-from edge_agent.replay.traces import Trace
+from edge_agent.replay.traces import Trace, reason_of
 from edge_agent.tags import Quality
 from edge_agent.wording import counted
 
@@ -31,7 +29,7 @@ class Summary:
         rows = trace.rows
         good = rows["quality"] == Quality.GOOD
         self._qualities += np.bincount(rows["quality"], minlength=len(Quality))
-        codes, counts = np.unique((rows["why_tag"] * len(Why) + rows["why"])[~good], return_counts=True)
+        codes, counts = np.unique(trace.reason_codes[~good], return_counts=True)
         self._reasons.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
         self._misfit.add(trace)
         for alarm in trace.alarms:
@@ -48,9 +46,7 @@ class Summary:
         shares = ", ".join(f"{self._qualities[quality] / max(ticks, 1):.1%} {quality.label}" for quality in Quality)
         lines = [f"{settings.name}: {counted(ticks, 'tick')}, {shares}"]
         for code, count in self._reasons.most_common(3):
-            index, why = divmod(code, len(Why))
-            reason = wording.reason(settings, settings.tags_of(settings.model), Why(why), index, {})
-            lines.append(f"{counted(count, 'tick')}: {reason}")
+            lines.append(f"{counted(count, 'tick')}: {reason_of(settings, code)}")
         if (rmse := self._misfit.rmse) is not None:
             unit = settings.model.units.get(settings.model.target)
             lines.append(f"RMSE against {settings.hard_sensor} on good ticks: {rmse:.4g} {unit or ''}".strip())

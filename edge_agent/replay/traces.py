@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_agent.core import wording
 from edge_agent.core.alarm import Alarm
 from edge_agent.core.engine import Engine
-from edge_agent.core.records import Records
+from edge_agent.core.records import Records, Why
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import Notice
 from edge_agent.historian.table import Table
@@ -26,6 +27,12 @@ class Trace:
     alarms: Sequence[Alarm]
     notices: Sequence[Notice]
 
+    @property
+    def reason_codes(self) -> Ints:
+        """Equal where two rows have the same reason, so that `reason_of` need word each only once."""
+        codes: Ints = self.rows["why_tag"] * len(Why) + self.rows["why"]
+        return codes
+
     @classmethod
     def joined(cls, traces: Sequence["Trace"]) -> "Trace":
         return cls(
@@ -35,6 +42,12 @@ class Trace:
             [alarm for trace in traces for alarm in trace.alarms],
             [notice for trace in traces for notice in trace.notices],
         )
+
+
+def reason_of(settings: SensorSettings, code: int) -> str:
+    """One of `Trace.reason_codes` in words; empty for a good row."""
+    index, why = divmod(code, len(Why))
+    return wording.reason(settings, settings.tags_of(settings.model), Why(why), index, {}) if why else ""
 
 
 def stretches(sensors: Sequence[SensorSettings], tables: Sequence[Table]) -> Iterator[list[Trace]]:

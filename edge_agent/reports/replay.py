@@ -9,13 +9,13 @@ import numpy as np
 
 from edge_agent.core import wording
 from edge_agent.core.alarm import Cause, Event
-from edge_agent.core.records import Condition, Judgement, Suspect, Why
+from edge_agent.core.records import Condition, Judgement, Suspect
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.historian.table import Table
 from edge_agent.kernels import Flags
 from edge_agent.replay.misfit import Misfit
-from edge_agent.replay.traces import Trace, replay
+from edge_agent.replay.traces import Trace, reason_of, replay
 from edge_agent.reports import card, charts
 from edge_agent.reports.card import Listing, amount, share
 from edge_agent.reports.charts import TimeAxis, chart
@@ -230,11 +230,10 @@ def _suspects(trace: Trace, has_time: bool) -> Listing:
 
 def _reasons(trace: Trace) -> Listing:
     settings, rows = trace.settings, trace.rows
-    tags, counts = settings.tags_of(settings.model), dict[str, int]()
-    codes = (rows["why_tag"] * len(Why) + rows["why"])[rows["quality"] != Quality.GOOD]
+    counts = dict[str, int]()
+    codes = trace.reason_codes[rows["quality"] != Quality.GOOD]
     for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
-        index, why = divmod(int(code), len(Why))
-        reason = wording.reason(settings, tags, Why(why), index, {})
+        reason = reason_of(settings, int(code))
         counts[reason] = counts.get(reason, 0) + int(count)
     commonest = sorted(counts.items(), key=lambda item: -item[1])[:_MOST_LISTED]
     listed = [[reason, f"{count:,}", share(count / len(rows))] for reason, count in commonest]
