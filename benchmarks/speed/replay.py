@@ -75,20 +75,22 @@ def numpy_loop(ensemble: Ensemble, inputs: Floats) -> Floats:
     depth = max(int(term.taps.delays.max()) for term in ensemble.terms)
     flat = np.vstack([signals[:1].repeat(depth, axis=0), signals]).ravel()
     width = ensemble.input_count
-    steps = [_stepper(term, depth, width) for term in ensemble.terms]
+    guide = np.zeros(1)
+    steps = [_stepper(term, depth, width, guide, term is ensemble.guide) for term in ensemble.terms]
     outputs = np.empty((len(inputs), len(steps)))
     for t in range(len(inputs)):
         window = flat[t * width :]
         outputs[t] = [step(window) for step in steps]
-    opinions, columns = [], iter(outputs.T)
+    opinions, columns = [], dict(zip(ensemble.terms, outputs.T, strict=True))
     for member in ensemble.members:
-        z = member.bias + sum(next(columns) for _ in member.terms)
+        z = member.bias + sum(columns[term] for term in member.terms)
         opinions.append(member.offset + z + member.bend * (np.sqrt(1 + z * z) - 1))
     mean = np.average(opinions, axis=0, weights=[member.share for member in ensemble.members])
     return ensemble.target_mean + ensemble.target_deviation * mean
 
 
-def _stepper(term: Term, depth: int, width: int) -> Callable[[Floats], float]:
+def _stepper(term: Term, depth: int, width: int, guide: Floats, guides: bool) -> Callable[[Floats], float]:
+    """The term that `guides` leaves its output in `guide` for the others."""
     places, kept = (depth - term.taps.delays) * width + term.taps.signals, term.taps.retention
     features, filtered, network = np.zeros(len(places)), kept.any(), _network(term.network)
 
@@ -96,7 +98,10 @@ def _stepper(term: Term, depth: int, width: int) -> Callable[[Floats], float]:
         nonlocal features
         taken = window[places]
         features = taken + kept * (features - taken) if filtered else taken
-        return network(features)
+        output = network(np.concatenate((features, guide)) if term.guide else features)
+        if guides:
+            guide[0] = output
+        return output
 
     return step
 

@@ -1,5 +1,7 @@
 """A whole model's arithmetic: inputs → scaling → embedding → taps → networks → members → their weighted mean.
 
+A model may have one guide: a linear term that is computed first, and that other terms read as their last feature.
+
 `Ensemble` describes it and `Weights` is the same thing laid out for the kernels. Every model has the same Numba
 type, and all that changes between ticks is one flat float64 array, the memory.
 """
@@ -26,13 +28,13 @@ Network = Linear | Rbf | Elman
 LARGEST_MEMORY = 1_000_000
 
 _NETWORKS: dict[str, type[Network]] = {"linear": Linear, "rbf": Rbf, "elman": Elman}
-_LINEAR, _RBF, _ELMAN, _MEMBER = range(4)
+_LINEAR, _RBF, _ELMAN, _MEMBER, _GUIDE, _ADD_GUIDE = range(6)
 _MEMBER_NUMBERS = ("bias", "share", "bend", "offset")
 _KINDS = {Linear: _LINEAR, Rbf: _RBF, Elman: _ELMAN}
 
 
 class Weights(NamedTuple):
-    """Row 0 of `plan` places the history and the embedding; each later row is a term, or closes a member."""
+    """Row 0 of `plan` places the history and the embedding; each later row adds a term or closes a member."""
 
     plan: Ints
     numbers: Floats
@@ -42,10 +44,13 @@ class Weights(NamedTuple):
 class Term:
     taps: Taps
     network: Network
+    guide: "Term | None" = None  # Its output is the network's last feature.
 
     def __post_init__(self) -> None:
-        if len(self.taps) != self.network.features:
+        if len(self.taps) + bool(self.guide) != self.network.features:
             raise ValueError(f"a network of {self.network.features} features has {len(self.taps)} taps")
+        if self.guide and (self.guide.guide or not isinstance(self.guide.network, Linear)):
+            raise ValueError("a guide must be a linear network of taps alone")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +98,22 @@ class Ensemble:
             raise ValueError("an ensemble needs an input, a member and a target that varies")
         if self.embedding and self.embedding.landmarks.shape[1] != self.input_count:
             raise ValueError("the landmarks do not have one column per input")
+        if any(term.guide not in (None, self.guide) for term in self.terms):
+            raise ValueError("an ensemble has at most one guide")
         for term in self.terms:
             require("tap signals", term.taps.signals, len(term.taps), low=0, high=self.signal_count - 1)
         if self.memory_size > LARGEST_MEMORY:
             raise ValueError(f"the ensemble remembers {self.memory_size} numbers; the limit is {LARGEST_MEMORY}")
 
+    @cached_property
+    def guide(self) -> Term | None:
+        return next((term.guide for member in self.members for term in member.terms if term.guide), None)
+
     @property
     def terms(self) -> list[Term]:
-        return [term for member in self.members for term in member.terms]
+        """In the order in which they are computed. The guide is there once, however many members add it."""
+        others = [term for member in self.members for term in member.terms if term is not self.guide]
+        return [self.guide, *others] if self.guide else others
 
     @property
     def input_count(self) -> int:
@@ -130,14 +143,24 @@ class Ensemble:
             numbers.append(pack(self.embedding.landmarks, self.embedding.coordinates))
             used += SCRATCH_SIZE
         filled = sum(map(len, numbers))
+
+        def place(term: Term, kind: int) -> None:
+            nonlocal filled, used
+            taps, network = term.taps.packed(self.signal_count), term.network.packed()
+            state_at = used + term.network.features
+            end = state_at + term.network.state_size
+            plan.append([kind, filled, filled + len(taps), used, state_at, end])
+            numbers.extend([taps, network])
+            filled, used = filled + len(taps) + len(network), end
+
+        if self.guide:
+            place(self.guide, _GUIDE)
         for member in self.members:
             for term in member.terms:
-                taps, network = term.taps.packed(self.signal_count), term.network.packed()
-                state_at = used + len(term.taps)
-                end = state_at + term.network.state_size
-                plan.append([_KINDS[type(term.network)], filled, filled + len(taps), used, state_at, end])
-                numbers += [taps, network]
-                filled, used = filled + len(taps) + len(network), end
+                if term is self.guide:
+                    plan.append([_ADD_GUIDE, 0, 0, 0, 0, 0])
+                else:
+                    place(term, _KINDS[type(term.network)])
             plan.append([_MEMBER, filled, 0, 0, 0, 0])
             numbers.append(pack(*(getattr(member, name) for name in _MEMBER_NUMBERS)))
             filled += len(_MEMBER_NUMBERS)
@@ -161,13 +184,19 @@ class Ensemble:
         arrays = _arrays("scaling", self.scaling)
         if self.embedding:
             arrays |= _arrays("embedding", self.embedding)
+        if self.guide:
+            arrays |= _arrays("guide.taps", self.guide.taps) | _arrays("guide.network", self.guide.network)
         names = {network: name for name, network in _NETWORKS.items()}
         members = []
         for m, member in enumerate(self.members):
-            networks = [names[type(term.network)] for term in member.terms]
+            networks = [
+                "guide" if term is self.guide else "guided " * bool(term.guide) + names[type(term.network)]
+                for term in member.terms
+            ]
             members.append({name: getattr(member, name) for name in _MEMBER_NUMBERS} | {"networks": networks})
             for t, term in enumerate(member.terms):
-                arrays |= _arrays(f"member{m}.taps{t}", term.taps) | _arrays(f"member{m}.network{t}", term.network)
+                if term is not self.guide:
+                    arrays |= _arrays(f"member{m}.taps{t}", term.taps) | _arrays(f"member{m}.network{t}", term.network)
         return {"target_mean": self.target_mean, "target_deviation": self.target_deviation, "members": members}, arrays
 
     @classmethod
@@ -177,14 +206,20 @@ class Ensemble:
         def read(prefix: str, part: Any) -> Any:
             return part(*(arrays[f"{prefix}.{field.name}"] for field in fields(part)))
 
+        def read_term(m: int, t: int, name: str) -> Term:
+            if name == "guide" and guide:
+                return guide
+            kind = str(name).removeprefix("guided ")
+            taps, network = read(f"member{m}.taps{t}", Taps), read(f"member{m}.network{t}", _NETWORKS[kind])
+            return Term(taps, network, guide if kind != name else None)
+
         def read_member(m: int, member: Mapping[str, Any]) -> Member:
-            terms = tuple(
-                Term(read(f"member{m}.taps{t}", Taps), read(f"member{m}.network{t}", _NETWORKS[name]))
-                for t, name in enumerate(member["networks"])
-            )
+            terms = tuple(read_term(m, t, name) for t, name in enumerate(member["networks"]))
             return Member(terms, *(float(member[name]) for name in _MEMBER_NUMBERS))
 
         try:
+            guided = "guide.network.weights" in arrays
+            guide = Term(read("guide.taps", Taps), read("guide.network", Linear)) if guided else None
             members = tuple(read_member(m, member) for m, member in enumerate(meta["members"]))
             embedding = read("embedding", Embedding) if "embedding.landmarks" in arrays else None
             mean, deviation = float(meta["target_mean"]), float(meta["target_deviation"])
@@ -217,7 +252,7 @@ def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: Any) -> tuple
         for place in range(newest - 1, -1, -1):
             history[place] = history[place + signal_count]
 
-    opinion = shares = mean = scatter = 0.0
+    guide = opinion = shares = mean = scatter = 0.0
     for row in range(1, len(plan)):
         kind, first = plan[row, 0], plan[row, 1]
         if kind == _MEMBER:
@@ -228,10 +263,18 @@ def _tick(weights: Weights, memory: Floats, inputs: Floats, fresh: Any) -> tuple
             mean += share / shares * surprise
             opinion = 0.0
             continue
+        if kind == _ADD_GUIDE:
+            opinion += guide
+            continue
         packed = numbers[plan[row, 2] :]
         features, state = memory[plan[row, 3] : plan[row, 4]], memory[plan[row, 4] : plan[row, 5]]
-        read_taps(numbers[first:], history, newest, features, fresh)
-        if kind == _LINEAR:
+        taps = (plan[row, 2] - first) // 2
+        read_taps(numbers[first:], history, newest, features[:taps], fresh)
+        if taps < len(features):
+            features[taps] = guide
+        if kind == _GUIDE:
+            guide = linear_forward(packed, features)
+        elif kind == _LINEAR:
             opinion += linear_forward(packed, features)
         elif kind == _RBF:
             opinion += rbf_forward(packed, features, state)

@@ -46,9 +46,18 @@ def random_taps(rng, signals, count):
 
 
 def random_ensemble(rng, inputs=3, spike_limit=NO_SPIKE_LIMIT):
-    """One of every kind of network, on delayed and filtered features."""
+    """One of every kind of network, on delayed and filtered features, with and without a guide."""
     linear = Term(random_taps(rng, inputs, 9), Linear(rng.normal(size=9)))
     rbf = Term(random_taps(rng, inputs, 4), random_rbf(rng, 4, 11))
     elman = Term(random_taps(rng, inputs, 5), random_elman(rng, 5, 13))
-    members = (Member((linear,), 0.1, 2.0), Member((linear, rbf), -0.2), Member((elman,), 0.3, 0.5, 0.6, 0.1))
+    guide = Term(random_taps(rng, inputs, 6), Linear(rng.normal(size=6) / 3))
+    guided_rbf = Term(random_taps(rng, inputs, 2), random_rbf(rng, 3, 7), guide)
+    guided_elman = Term(random_taps(rng, inputs, 3), random_elman(rng, 4, 6), guide)
+    members = (
+        Member((linear,), 0.1, 2.0),
+        Member((linear, rbf), -0.2),
+        Member((elman,), 0.3, 0.5, 0.6, 0.1),
+        Member((guided_rbf,), 0.2),
+        Member((guide, guided_elman), -0.1, 1.5, -0.4),
+    )
     return Ensemble(plain_scaling(inputs, 8, spike_limit), members, 50.0, 4.0)

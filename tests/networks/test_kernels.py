@@ -41,6 +41,8 @@ def term_equation(term, signals):
     features = signals[np.maximum(np.arange(len(signals))[:, None] - term.taps.delays, 0), term.taps.signals]
     for t in range(1, len(features)):
         features[t] = term.taps.retention * features[t - 1] + (1 - term.taps.retention) * features[t]
+    if term.guide:
+        features = np.column_stack([features, term_equation(term.guide, signals)])
     match term.network:
         case Linear():
             return features @ term.network.weights
@@ -147,6 +149,16 @@ def test_a_tap_on_a_signal_that_does_not_exist_is_refused():
     meta, arrays = linear_ensemble([1, 2]).stored()
     with pytest.raises(ValueError, match="tap signals"):
         Ensemble.from_stored(meta, arrays | {"member0.taps0.signals": np.array([0, 2])})
+
+
+def test_a_guide_that_is_missing_or_not_the_only_one_is_refused():
+    rng = np.random.default_rng(6)
+    one, other = random_ensemble(rng), random_ensemble(rng)
+    meta, arrays = one.stored()
+    with pytest.raises(ValueError):
+        Ensemble.from_stored(meta, {name: array for name, array in arrays.items() if not name.startswith("guide")})
+    with pytest.raises(ValueError, match="at most one guide"):
+        Ensemble(one.scaling, one.members + other.members, 0.0, 1.0)
 
 
 def test_nothing_is_held_when_the_whole_plant_moves():
