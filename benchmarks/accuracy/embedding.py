@@ -12,10 +12,10 @@ from benchmarks.accuracy.scoring import rmse
 from benchmarks.accuracy.tables import print_table
 from benchmarks.accuracy.tasks import TASKS
 from edge_agent.kernels import Floats
-from edge_agent.networks.taps import Taps
 from edge_agent.training.elman import ElmanDesign, elman_learner
 from edge_agent.training.manifold import fit_manifold
 from edge_agent.training.record import FIRST_ROLLING_BLOCK, Record
+from edge_agent.training.views import current_view
 
 _NEITHER = "inputs alone"
 
@@ -39,7 +39,7 @@ def _validate(record: Record) -> tuple[dict[str, list[Floats]], list[int]]:
     errors: dict[str, list[Floats]] = {}
     dimensions = []
     for fold in record.folds[FIRST_ROLLING_BLOCK:]:
-        past, rows = slice(fold.ticks.start), record.fitted_in(fold, record.rows)
+        past, rows = slice(fold.ticks.start), record.fitted_in(fold)
         manifold = fit_manifold(record.signals[past], record.target[past], record.starts[past], seed=0)
         embedded, screened = manifold.embed(record.signals), rows[~manifold.abnormal(record.signals[past])[rows]]
         dimensions.append(manifold.dimension)
@@ -49,7 +49,7 @@ def _validate(record: Record) -> tuple[dict[str, list[Floats]], list[int]]:
             "embedding in place of the inputs": (embedded, screened),
             "embedding beside the inputs": (np.hstack([record.signals, embedded]), screened),
         }.items():
-            seen, taps = replace(record, signals=signals), Taps.current(np.arange(signals.shape[1]))
-            members = elman_learner(use, seen, taps, ElmanDesign(), seed=0).fit(fitted)
+            seen = replace(record, signals=signals)
+            members = elman_learner(seen, current_view(seen), ElmanDesign(), seed=0).fit(fitted)
             errors.setdefault(use, []).append(seen.estimates(members, fold.ticks)[0] - record.target[fold.ticks])
     return errors, dimensions

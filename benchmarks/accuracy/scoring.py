@@ -10,9 +10,10 @@ from benchmarks.accuracy.cache import peer_estimate
 from benchmarks.records import Record
 from edge_agent.core.mechanism import pack, with_derived
 from edge_agent.core.model import Model
+from edge_agent.historian.table import table_of
 from edge_agent.kernels import Floats
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 
 def trained(record: Record, method: str, **options: Any) -> Model:

@@ -9,10 +9,11 @@ from edge_agent.core.alarm import Event
 from edge_agent.core.model import Model
 from edge_agent.core.records import Judgement
 from edge_agent.core.settings import SensorSettings
+from edge_agent.historian.table import table_of
 from edge_agent.kernels import Floats
 from edge_agent.replay.traces import Trace, replay
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 RAMP_ROWS = 1000
 

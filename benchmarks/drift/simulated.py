@@ -9,13 +9,14 @@ from benchmarks.drift.runs import alarms_raised
 from edge_agent.core.model import Model
 from edge_agent.core.records import Suspect
 from edge_agent.core.settings import RunningWhen, SensorSettings
+from edge_agent.historian.table import table_of
 from edge_agent.replay.traces import Trace, replay
 from edge_agent.simulation.faults import Fault, FaultKind
 from edge_agent.simulation.history import simulate
 from edge_agent.simulation.mill import ROLES
 from edge_agent.tags import Quality
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 ONSET_S = 1800
 LENGTH_S = 7200

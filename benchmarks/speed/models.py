@@ -11,6 +11,7 @@ import edge_agent
 from edge_agent.core.mechanism import pack
 from edge_agent.core.model import Model
 from edge_agent.durations import SECOND_NS
+from edge_agent.historian.table import table_of
 from edge_agent.kernels import Floats
 from edge_agent.networks.elman import Elman
 from edge_agent.networks.ensemble import Ensemble, Member, Network, Term
@@ -22,7 +23,7 @@ from edge_agent.storage.model_file import load_model, save_model
 from edge_agent.training.calibration import calibrate
 from edge_agent.training.clusters import k_means, squared_distances
 from edge_agent.training.options import TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 CACHE = Path(__file__).parent / ".cache"
 ROWS = 8 * 3600

@@ -53,6 +53,9 @@ def command(
     linear_term: Annotated[
         bool, typer.Option("--linear-term", help="Fit an RBF method to what the linear model leaves.")
     ] = False,
+    current_inputs: Annotated[
+        bool, typer.Option("--current-inputs", help="Give an RBF method the current inputs alone, as its paper does.")
+    ] = False,
     hidden: Annotated[int | None, option("N", "Elman nodes. Default: 36.", min=1, max=256)] = None,
     spike_guard: Annotated[bool, typer.Option(help="Hold back an input's one-tick spikes.")] = True,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The same seed, the same model.")] = 0,
@@ -73,6 +76,7 @@ def command(
     _require_method("--centres", centres, method, (*_RBF_METHODS, Method.AUTO))
     _require_method("--spreads", spreads, method, (Method.SA_RBF,))
     _require_method("--linear-term", linear_term, method, _RBF_METHODS)
+    _require_method("--current-inputs", current_inputs, method, _RBF_METHODS)
     _require_method("--hidden", hidden, method, (*_ELMAN_METHODS, Method.AUTO))
     require_writable_report(report, out, data)
     require_writable(out, MODEL, data)
@@ -93,6 +97,7 @@ def command(
         centres=centres,
         spreads=spreads or Spreads.TWO_GENE,
         linear_term=linear_term,
+        current_inputs=current_inputs,
         hidden=hidden,
         spike_guard=spike_guard,
     )

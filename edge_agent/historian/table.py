@@ -7,7 +7,9 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError, did_you_mean
+from edge_agent.tags import Quality
 
 
 class Logging(StrEnum):
@@ -59,3 +61,13 @@ class Table:
     def starts(self) -> NDArray[np.bool_]:
         """True at the first tick and at each tick after a gap."""
         return np.asarray(np.diff(self.time_ns, prepend=self.time_ns[:1]) != self.period_ns)
+
+
+def table_of(
+    tags: Sequence[str], values: NDArray[np.float64], period_ns: int = SECOND_NS, units: Mapping[str, str] | None = None
+) -> Table:
+    """A table from rows [T, tags] that are one period apart, with NaN where bad."""
+    good = np.isfinite(values)
+    qualities = np.where(good, Quality.GOOD, Quality.BAD).astype(np.int8)
+    time_ns = np.arange(len(values)) * period_ns
+    return Table(tuple(tags), units or {}, period_ns, time_ns, False, np.where(good, values, np.nan), qualities, good)

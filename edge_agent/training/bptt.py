@@ -37,14 +37,14 @@ class Windows:
         self._retention = np.tile(retention, count)
         self._hidden, self._context, self._slopes = np.zeros((3, ticks, count, len(retention)))
 
-    def forward(self, parameters: Parameters, inputs: Floats) -> Floats:
-        """[tick, window, feature] to the estimates [tick, window]."""
+    def forward(self, parameters: Parameters, inputs: Floats, added: Floats | float = 0.0) -> Floats:
+        """[tick, window, feature] to the estimates [tick, window]. `added` joins the output before its bend."""
         hidden, context = _rows(self._hidden), _rows(self._context)
         np.matmul(_rows(inputs), parameters.from_inputs, out=hidden)
         biases = np.tile(parameters.biases, inputs.shape[1])
         _forward(self._hidden, self._context, parameters.from_context, biases, self._retention)
         sums = hidden @ parameters.hidden_weights + context @ parameters.context_weights + parameters.output_bias
-        self._sums = sums.reshape(inputs.shape[:2])
+        self._sums = sums.reshape(inputs.shape[:2]) + added
         return np.asarray(self._sums + parameters.bend * (np.sqrt(1 + self._sums**2) - 1))
 
     def backward(self, parameters: Parameters, inputs: Floats, errors: Floats, gradient: Parameters) -> None:

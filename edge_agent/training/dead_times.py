@@ -59,15 +59,15 @@ def find_responses(record: Record) -> Responses:
         before = chosen.copy()
         # A slow disturbance matches almost any slow feature by chance, so it is filtered out of both sides.
         residual = _residual(features, target)
-        memory = min(_autocorrelation(residual, follows), 0.9)
-        left = _autocorrelation(_whitened(residual, follows, memory), follows)
+        memory = min(autocorrelation(residual, follows), 0.9)
+        left = autocorrelation(whitened(residual, follows, memory), follows)
         evidence = min(len(rows) * (1 - left) / (1 + left), _MOST_EVIDENCE_ROWS, len(rows) - features.shape[1])
         if evidence < 10:
             break
         for j in range(record.signal_count):
             options = record.features(Taps(np.full(len(delays), j), delays, retention_of(time_constants)), rows)
             errors = _errors_with_each(
-                *(_whitened(part, follows, memory) for part in (np.delete(features, j, axis=1), options, target))
+                *(whitened(part, follows, memory) for part in (np.delete(features, j, axis=1), options, target))
             )
             chosen[j] = np.argmin(np.log(errors) + prices / evidence + _SLOW_PRICE * slow)
             features[:, j] = options[:, chosen[j]]
@@ -82,19 +82,19 @@ def _residual(features: Floats, target: Floats) -> Floats:
     return np.asarray(target - features @ gains)
 
 
-def _autocorrelation(residual: Floats, follows: Ints) -> float:
+def autocorrelation(residual: Floats, follows: Ints) -> float:
     later, earlier = residual[follows], residual[follows - 1]
     size = np.sqrt(np.vdot(later, later) * np.vdot(earlier, earlier))
     return float(np.clip(np.vdot(later, earlier) / size, 0, 0.999)) if size else 0.0
 
 
-def _whitened(columns: Floats, follows: Ints, memory: float) -> Floats:
+def whitened(columns: Floats, follows: Ints, memory: float) -> Floats:
     """Each row less `memory` times the one before it; a row that follows none is scaled to the same variance."""
     keeps, takes = np.full((len(columns), 1), np.sqrt(1 - memory**2)), np.zeros((len(columns), 1))
     keeps[follows], takes[follows] = 1, memory
-    whitened: Floats = keeps * columns
-    whitened[1:] -= takes[1:] * columns[:-1]
-    return whitened
+    remainder: Floats = keeps * columns
+    remainder[1:] -= takes[1:] * columns[:-1]
+    return remainder
 
 
 def _errors_with_each(others: Floats, options: Floats, target: Floats) -> Floats:

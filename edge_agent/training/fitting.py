@@ -13,8 +13,9 @@ from edge_agent.training.dataset import Dataset
 from edge_agent.training.learner import validate
 from edge_agent.training.linear import ridge_learner, usual_feature_sets
 from edge_agent.training.options import TrainOptions
-from edge_agent.training.record import FIRST_ROLLING_BLOCK, Record
+from edge_agent.training.record import Record
 from edge_agent.training.selection import searches_of, shares_of
+from edge_agent.training.skill import beats_the_mean
 
 # Told what is about to be done, and the share of the work that is done already.
 Progress = Callable[[str, float], None]
@@ -38,7 +39,7 @@ class Fitted:
     validation_rows: Ints  # Those of the rolling validation, each estimated from earlier rows alone.
     candidates: tuple[Candidate, ...]
     baselines: Mapping[str, Floats]  # Their estimates on the validation rows.
-    error_beside_mean: float  # Its RMSE over that of guessing the mean: on the rolling folds or all, whichever is less.
+    beats_the_mean: bool  # By more than chance would.
 
 
 def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) -> Fitted:
@@ -53,7 +54,7 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
     del signals
 
     progress("Fitting the baselines", 0.05)
-    validation_rows = record.rows[record.rows >= record.edges[FIRST_ROLLING_BLOCK]]
+    validation_rows = record.rolling_rows
     feature_sets = usual_feature_sets(record.signal_count)
     current = {"current values": feature_sets["current values"]}
     means = _fold_means(record)
@@ -84,10 +85,8 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
     ages = np.arange(len(estimates)) - record.segment_firsts
     estimates[ages < min(ages[record.rows].min(), 50)] = np.nan
     candidates = tuple(
-        Candidate(
-            one.learner.name, one.learner.settings, float(share), mean + deviation * one.estimates[validation_rows]
-        )
-        for one, share in zip(validated, shares, strict=True)
+        Candidate(name, one.learner.settings, float(share), mean + deviation * one.estimates[validation_rows])
+        for name, one, share in zip(searches, validated, shares, strict=True)
     )
     return Fitted(
         Ensemble(scaling, tuple(members), mean, deviation, embedding),
@@ -97,17 +96,12 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
         validation_rows,
         candidates,
         {name: mean + deviation * baseline for name, baseline in baselines.items()},
-        min(_error_ratio(estimates, means, record.target, rows) for rows in (record.rows, validation_rows)),
+        beats_the_mean(record, estimates, means),
     )
 
 
 def _fold_means(record: Record) -> Floats:
     means = np.empty(len(record.target))
     for fold in record.folds:
-        means[fold.ticks] = record.target[record.fitted_in(fold, record.rows)].mean()
+        means[fold.ticks] = record.target[record.fitted_in(fold)].mean()
     return means
-
-
-def _error_ratio(estimates: Floats, guesses: Floats, target: Floats, rows: Ints) -> float:
-    error, guessed = (np.linalg.norm(values[rows] - target[rows]) for values in (estimates, guesses))
-    return float(error / guessed) if guessed else np.inf

@@ -10,12 +10,8 @@ from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Embedding, Member
 from edge_agent.training.record import Record
 
-# More rows than this change a fold's fit too little to pay for. The final fit takes them all.
-_FOLD_ROWS = 50_000
-
 
 class Learner(NamedTuple):
-    name: str
     settings: str  # What was chosen, in words.
     record: Record
     fit: Callable[[Ints], tuple[Member, ...]]  # From rows of the record to members of equal standing.
@@ -37,9 +33,8 @@ class Validated:
 
 def validate(learner: Learner) -> Validated:
     record = learner.record
-    rows = record.sample(_FOLD_ROWS, run=256)
     estimates, spreads = np.empty(len(record.target)), np.empty(len(record.target))
     for fold in record.folds:
-        members = learner.fit(record.fitted_in(fold, rows))
+        members = learner.fit(record.fitted_in(fold))
         estimates[fold.ticks], spreads[fold.ticks] = record.estimates(members, fold.ticks)
     return Validated(learner, estimates, spreads)

@@ -3,9 +3,13 @@
 Plant residuals wander slowly, and least squares then credits the wandering to whichever input wandered too. So the
 loss may also count the error in each row's change from the row before: Σe² + κΣ(Δe)², which is generalised least
 squares for residuals with a lag-one autocorrelation ρ, where κ = ρ/(1−ρ)².
+
+A record holds thousands of moves but only a few operating levels, so an input's settled gain, the sum of its taps'
+weights, is known far less well than its response. The gains may therefore be penalised on their own.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,15 +28,17 @@ Tap = tuple[int, int, float]  # Signal, delay and time constant.
 MOST_FEATURES = 1000
 
 _AUTOCORRELATIONS = (0.0, 0.5, 0.8, 0.95)
+_GAIN_PENALTIES = (0.0, 0.02, 0.5)
 _PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)
 # A regression whose squared error is this much above the best one's counts 1/e as much.
-_SOFTNESS = 0.06
+_SOFTNESS = 0.05
 _SMALLEST_WEIGHT = 0.05
 
 
 class _Regression(NamedTuple):
     feature_set: str
     autocorrelation: float
+    gain_penalty: float
     penalties: Floats
 
 
@@ -50,7 +56,7 @@ def usual_feature_sets(signal_count: int) -> dict[str, list[Tap]]:
 
 def ridge_learner(record: Record, feature_sets: Mapping[str, list[Tap]]) -> Learner:
     """The baseline: the one plain ridge regression that validates best."""
-    return _learner(record, feature_sets, [0.0], PENALTIES, softness=1e-9)
+    return _learner(record, feature_sets, [(0.0, 0.0)], PENALTIES, softness=1e-9)
 
 
 def linear_learner(record: Record, responses: Responses) -> Learner:
@@ -63,13 +69,13 @@ def linear_learner(record: Record, responses: Responses) -> Learner:
             "dead times": found,
             "dead times and filters": found + near + feature_sets["filters to 30 ticks"],
         } | feature_sets
-    return _learner(record, feature_sets, _AUTOCORRELATIONS, _PENALTIES, _SOFTNESS)
+    return _learner(record, feature_sets, list(product(_AUTOCORRELATIONS, _GAIN_PENALTIES)), _PENALTIES, _SOFTNESS)
 
 
 def _learner(
     record: Record,
     feature_sets: Mapping[str, list[Tap]],
-    autocorrelations: Sequence[float],
+    losses: Sequence[tuple[float, float]],  # Each an autocorrelation and a penalty on the gains.
     penalties: Floats,
     softness: float,
 ) -> Learner:
@@ -77,7 +83,7 @@ def _learner(
     for name, taps in feature_sets.items():
         if len(set(taps).union(*affordable.values())) <= MOST_FEATURES:
             affordable[name] = taps
-    regressions = [_Regression(name, rho, penalties) for name in affordable for rho in autocorrelations]
+    regressions = [_Regression(name, *loss, penalties) for name in affordable for loss in losses]
     errors = _validation_errors(record, _Bank(affordable), regressions)
     weights = np.exp((1 - (errors + 1e-12) / (errors.min() + 1e-12)) / softness)
     weights[weights < _SMALLEST_WEIGHT] = 0
@@ -98,7 +104,7 @@ def _learner(
     best = regressions[int(errors.min(axis=1).argmin())]
     count = int((weights > 0).sum())
     settings = best.feature_set if count == 1 else f"{count} regressions, the best on {best.feature_set}"
-    return Learner("linear", settings, record, fit)
+    return Learner(settings, record, fit)
 
 
 class _Bank:
@@ -108,6 +114,8 @@ class _Bank:
         taps = sorted(set().union(*feature_sets.values()))
         signals, delays, time_constants = (np.array(column) for column in zip(*taps, strict=True))
         self.taps = Taps(signals, delays, retention_of(time_constants))
+        owners = np.concatenate([[-1], signals, [-2]])
+        self._same_signal = (owners[:, None] == owners) & (owners >= 0)
         places = {tap: 1 + place for place, tap in enumerate(taps)}
         self._places = {name: sorted({0, *map(places.__getitem__, own)}) for name, own in feature_sets.items()}
 
@@ -127,7 +135,9 @@ class _Bank:
         places, rho = self._places[regression.feature_set], regression.autocorrelation
         own = np.ix_([*places, -1], [*places, -1])
         path = np.zeros((1 + len(self.taps), len(regression.penalties)))
-        path[places] = solve_path(moments[0][own] + rho / (1 - rho) ** 2 * moments[1][own], regression.penalties)
+        loss = moments[0][own] + rho / (1 - rho) ** 2 * moments[1][own]
+        loss += regression.gain_penalty * moments[0, 0, 0] * self._same_signal[own]
+        path[places] = solve_path(loss, regression.penalties)
         return path
 
 

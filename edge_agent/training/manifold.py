@@ -11,10 +11,11 @@ from scipy.linalg import eigh, eigvals, solve
 from scipy.signal import lfilter
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.spatial.distance import cdist
-from sklearn.cluster import KMeans
 
 from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.networks.embedding import NEIGHBOURS, RIDGE, embed_rows
+from edge_agent.training.clusters import k_means
+from edge_agent.training.record import thinned
 
 LANDMARKS = 300
 MIXES = (0.0, 0.01, 0.5, 1.0)
@@ -66,7 +67,7 @@ def fit_manifold(scaled: Floats, target: Floats, starts: Flags, seed: int) -> Ma
 
     isomap, lle = isomap_kernel(geodesics(distances)), lle_kernel(landmarks, distances)
     widest = min(scaled.shape[1], MAX_DIMENSION, len(landmarks) - 1)
-    judged = _thinned(np.flatnonzero(usable & np.isfinite(target)), _MAX_JUDGED_TARGETS)
+    judged = thinned(np.flatnonzero(usable & np.isfinite(target)), _MAX_JUDGED_TARGETS)
     candidates = [leading_coordinates(fuse(isomap, lle, mix), widest) for mix in MIXES]
     # Neighbour weights do not depend on the coordinates, so one pass embeds every candidate.
     embedded = embed_rows(landmarks, np.hstack(candidates), np.ascontiguousarray(scaled))[0]
@@ -81,13 +82,12 @@ def fit_manifold(scaled: Floats, target: Floats, starts: Flags, seed: int) -> Ma
 
 def find_landmarks(rows: Floats, seed: int) -> Floats:
     """Distinct k-means centres that cover the rows."""
-    rows = rows[_thinned(np.arange(len(rows)), _MAX_CLUSTERED_ROWS)]
+    rows = rows[thinned(np.arange(len(rows)), _MAX_CLUSTERED_ROWS)]
     distinct = np.unique(rows.round(9), axis=0)
     count = min(LANDMARKS, max(len(rows) // _ROWS_PER_LANDMARK, NEIGHBOURS + 1))
     if len(distinct) <= count:
         return distinct
-    clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed % 2**32).fit(rows)
-    return np.unique(clusters.cluster_centers_, axis=0)
+    return np.unique(k_means(rows, count, np.random.default_rng(seed)), axis=0)
 
 
 def geodesics(distances: Floats) -> Floats:
@@ -143,10 +143,6 @@ def _centred(matrix: Floats) -> Floats:
 
 def _largest_eigenvalue(matrix: Floats) -> float:
     return float(np.linalg.eigvalsh(matrix)[-1]) or 1.0
-
-
-def _thinned(rows: Ints, limit: int) -> Ints:
-    return rows[:: max(1, -(-len(rows) // limit))]
 
 
 def _with_filters(embedded: Floats, starts: Flags, rows: Ints) -> Floats:

@@ -39,5 +39,6 @@ class TrainOptions:
     centres: int | None = None
     spreads: Spreads = Spreads.TWO_GENE
     linear_term: bool = False  # Fit a named RBF method to what the linear model leaves.
+    current_inputs: bool = False  # Do not let a named RBF method read the linear model's estimate.
     hidden: int | None = None
     spike_guard: bool = True

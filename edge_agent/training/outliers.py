@@ -6,7 +6,7 @@ Real peaks come in every size, so they thin out gradually. Dropouts, test signal
 import numpy as np
 
 from edge_agent.kernels import Flags, Floats
-from edge_agent.training.screening import thinned
+from edge_agent.training.record import thinned
 
 _MOST_SHARE = 0.03
 _GAP = 2.5  # The smallest outlier is this many times the largest ordinary size.

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.networks.ensemble import Ensemble
-from edge_agent.training.screening import thinned
+from edge_agent.training.record import thinned
 
 LONGEST_WARM_UP_TICKS = 1200
 # An error of this share of the RMSE adds 3% to it.

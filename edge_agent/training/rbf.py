@@ -11,7 +11,7 @@ where g is the geometric mean of p.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,10 +23,12 @@ from edge_agent.networks.rbf import Rbf
 from edge_agent.networks.taps import Taps
 from edge_agent.training import genetic
 from edge_agent.training.clusters import k_means, squared_distances
+from edge_agent.training.guide import Guide
 from edge_agent.training.learner import Learner
 from edge_agent.training.options import Method, Spreads, TrainOptions
-from edge_agent.training.record import Record
-from edge_agent.training.ridge import PENALTIES, moments_of, moments_over, solve, solve_path, squared_errors
+from edge_agent.training.rbf_outputs import activations, solve_outputs
+from edge_agent.training.record import Fold, Record, chunks, recency_weights, thinned
+from edge_agent.training.ridge import PENALTIES, moments_of, squared_errors
 
 CENTRE_COUNTS = (15, 25, 40)
 PUBLISHED_GENES = np.array([1.5086, -2.94, 0.2918, 0.0674])  # K, i, j and h of the paper's Eq. 15.
@@ -34,6 +36,8 @@ PUBLISHED_GENES = np.array([1.5086, -2.94, 0.2918, 0.0674])  # K, i, j and h of 
 _TWO_GENE_BOUNDS = np.array([[-1.3, 0], [0, 1]])  # log₁₀ s and h.
 _FOUR_GENE_BOUNDS = np.array([[0.01, 3], [-3, 3], [-1, 1], [0, 1]])
 _SEARCH_ROWS = 2000
+_CLUSTERED_ROWS = 10_000
+_RECENCY = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +48,13 @@ class Clustering:
     widest: float  # dmax
 
     @classmethod
-    def of(cls, inputs: Floats, count: int, seed: int) -> "Clustering":
+    def of(cls, inputs: Floats, count: int, seed: int, guided: bool) -> "Clustering":
+        """If `guided`, the last input is the guide, which counts as much as all the others together."""
         ranges = np.ptp(inputs, axis=0)
         scales = np.divide(1, ranges, out=np.zeros_like(ranges), where=ranges > 1e-6)
+        if guided and scales[-1]:
+            variances = (inputs * scales).var(axis=0)
+            scales[-1] *= np.sqrt(variances[:-1].sum() / variances[-1]) or 1.0
         centres = k_means(inputs * scales, count, np.random.default_rng(seed))
         distances = squared_distances(inputs * scales, centres)
         nearest = distances.argmin(axis=1)
@@ -79,17 +87,13 @@ def adaptive_spreads(genes: Floats, clustering: Clustering) -> Floats:
     return np.asarray(spreads).clip(1e-6, 1e6)
 
 
-def activations(distances: Floats, spreads: Floats) -> Floats:
-    return np.exp(np.maximum(distances * (-0.5 / spreads**2), -40))
-
-
 class _Trial(NamedTuple):
     """One fold, clustered once so that each rule for the spreads costs only an output fit."""
 
     clustering: Clustering
     distances: Floats  # Of the fitted rows, then the scored ones.
     target: Floats
-    fitted: int
+    weights: Floats  # Of the fitted rows.
 
 
 class _Choice(NamedTuple):
@@ -100,51 +104,50 @@ class _Choice(NamedTuple):
     wording: str
 
 
-def rbf_learner(record: Record, taps: Taps, options: TrainOptions, linear: Learner | None = None) -> Learner:
-    """With `linear`, the network is fitted to what that leaves, and the member is their sum."""
+def rbf_learner(record: Record, guide: Guide, options: TrainOptions) -> Learner:
+    """With `options.linear_term`, the network is fitted to what the guide leaves, and the member is their sum."""
+    taps, guided = Taps.current(np.arange(record.signal_count)), not options.current_inputs
 
-    def remainder(rows: Ints) -> tuple[Member, Floats]:
-        if linear is None:
-            return Member(()), record.target
-        (member,) = linear.fit(rows)
-        return member, record.target - record.estimates((member,), slice(0, len(record.target)))[0]
+    def inputs(fitted: Ints, rows: Ints) -> Floats:
+        signals = record.signals[rows]
+        return np.column_stack([signals, guide.fitted_on(fitted).outputs[rows]]) if guided else signals
 
-    sample = record.sample(_SEARCH_ROWS, run=1)
-    folds = record.folds
-    features = record.features(taps, sample)
-    targets = [remainder(record.fitted_in(fold, record.sample()))[1][sample] for fold in folds]
+    def target(fitted: Ints, rows: Ints) -> Floats:
+        return record.target[rows] - (guide.fitted_on(fitted).outputs[rows] if options.linear_term else 0)
+
+    sample = thinned(record.rows, _SEARCH_ROWS)
     blocks = record.blocks_of(sample)
 
+    def trial_of(fold: Fold, count: int) -> _Trial:
+        fitted, sampled = record.fitted_in(fold), sample[np.isin(blocks, fold.fitted_blocks)]
+        clustering = Clustering.of(inputs(fitted, sampled), count, options.seed, guided)
+        rows, weights = np.append(sampled, sample[blocks == fold.block]), recency_weights(len(sampled), _RECENCY)
+        return _Trial(clustering, clustering.distances(inputs(fitted, rows)), target(fitted, rows), weights)
+
     def trials_of(count: int) -> list[_Trial]:
-        trials = []
-        for fold, target in zip(folds, targets, strict=True):
-            fitted = np.flatnonzero(np.isin(blocks, fold.fitted_blocks))
-            rows = np.append(fitted, np.flatnonzero(blocks == fold.block))
-            clustering = Clustering.of(features[fitted], count, options.seed)
-            trials.append(_Trial(clustering, clustering.distances(features[rows]), target[rows], len(fitted)))
-        return trials
+        return [trial_of(fold, count) for fold in record.folds]
 
     counts = (options.centres,) if options.centres else CENTRE_COUNTS
     if options.spreads is Spreads.FOUR_GENE and len(counts) > 1:
         # Ten thousand networks are searched for one number of centres only.
-        quick = TrainOptions(options.target, method=options.method, seed=options.seed)
+        quick = replace(options, spreads=Spreads.TWO_GENE)
         counts = (min(counts, key=lambda count: _choose(trials_of(count), count, quick).error),)
     best = min((_choose(trials_of(count), count, options) for count in counts), key=lambda choice: choice.error)
 
     def fit(rows: Ints) -> tuple[Member, ...]:
-        first, target = remainder(rows)
-        clustered = rows[:: -(-len(rows) // (5 * _SEARCH_ROWS))]
-        clustering = Clustering.of(record.features(taps, clustered), best.centres, options.seed)
-        spreads = best.rule(clustering)
-        moments = moments_over(
-            rows, lambda chunk: activations(clustering.distances(record.features(taps, chunk)), spreads), target
-        )
-        weights, bias = solve(moments, best.penalty)
-        network = Rbf(clustering.scales, clustering.centres, spreads, weights)
-        return (Member((*first.terms, Term(taps, network)), first.bias + bias),)
+        clustering = Clustering.of(inputs(rows, thinned(rows, _CLUSTERED_ROWS)), best.centres, options.seed, guided)
+        spreads, weights = best.rule(clustering), recency_weights(len(rows), _RECENCY)
+        moments = np.zeros((len(spreads) + 2, len(spreads) + 2))
+        for places in chunks(np.arange(len(rows))):
+            fired = activations(clustering.distances(inputs(rows, rows[places])), spreads)
+            moments += moments_of(fired, target(rows, rows[places]), weights[places])
+        solution = solve_outputs(moments, clustering.centres, spreads, np.array([best.penalty]))[:, 0]
+        network = Rbf(clustering.scales, clustering.centres, spreads, solution[1:])
+        term = Term(taps, network, guide.fitted_on(rows).term if guided else None)
+        return (Member((guide.fitted_on(rows).term, term) if options.linear_term else (term,), float(solution[0])),)
 
     settings = f"{best.centres} centres, {best.wording}, penalty {best.penalty:g}"
-    return Learner(options.method.value, settings + (", on top of linear" if linear else ""), record, fit)
+    return Learner(settings + (", on top of linear" if options.linear_term else ""), record, fit)
 
 
 def _choose(trials: list[_Trial], count: int, options: TrainOptions) -> _Choice:
@@ -172,8 +175,10 @@ def _choose(trials: list[_Trial], count: int, options: TrainOptions) -> _Choice:
 def _errors(trials: list[_Trial], rule: SpreadRule) -> Floats:
     """The squared error of each penalty, summed over the folds."""
     errors = np.zeros(len(PENALTIES))
-    for clustering, distances, target, fitted in trials:
-        fired = activations(distances, rule(clustering))
-        path = solve_path(moments_of(fired[:fitted], target[:fitted]), PENALTIES)
+    for clustering, distances, target, weights in trials:
+        spreads, fitted = rule(clustering), len(weights)
+        fired = activations(distances, spreads)
+        moments = moments_of(fired[:fitted], target[:fitted], weights)
+        path = solve_outputs(moments, clustering.centres, spreads, PENALTIES)
         errors += squared_errors(moments_of(fired[fitted:], target[fitted:]), path)
     return errors

@@ -18,6 +18,8 @@ FIRST_ROLLING_BLOCK = 3
 SETTLING_TICKS = 50
 SEARCH_ROWS = 16_000
 
+# More rows than this change a fold's fit too little to pay for. The final fit takes them all.
+_FOLD_ROWS = 50_000
 _CHUNK_ROWS = 8192
 _LEAD_IN_TICKS = 2000
 
@@ -78,10 +80,15 @@ class Record:
             for b in range(len(blocks))
         ]
 
+    @property
+    def rolling_rows(self) -> Ints:
+        return self.rows[np.searchsorted(self.rows, self.edges[FIRST_ROLLING_BLOCK]) :]
+
     def blocks_of(self, rows: Ints) -> Ints:
         return np.searchsorted(self.edges, rows, side="right") - 1
 
-    def fitted_in(self, fold: Fold, rows: Ints) -> Ints:
+    def fitted_in(self, fold: Fold) -> Ints:
+        rows = self.sample(_FOLD_ROWS, run=256)
         return rows[np.isin(self.blocks_of(rows), fold.fitted_blocks)]
 
     def sample(self, limit: int = SEARCH_ROWS, run: int = 32) -> Ints:
@@ -126,6 +133,17 @@ class Record:
         begin = max(0, ticks.start - _LEAD_IN_TICKS)
         estimates, spreads = ensemble.run(self.signals[begin : ticks.stop], self.starts[begin : ticks.stop])
         return estimates[ticks.start - begin :], spreads[ticks.start - begin :]
+
+
+def recency_weights(count: int, recency: float) -> Floats:
+    """For rows in time order. They sum to 1, and the last is e to this power times the first."""
+    weights = np.exp(np.linspace(0, recency, count))
+    return np.asarray(weights / weights.sum())
+
+
+def thinned(rows: Ints, limit: int) -> Ints:
+    """At most `limit` of the rows, evenly spread."""
+    return rows if len(rows) <= limit else rows[np.arange(limit) * len(rows) // limit]
 
 
 def chunks(rows: Ints) -> Iterator[Ints]:

@@ -3,31 +3,18 @@
 It minimises MSE + λ‖w‖² with a free intercept. A moments matrix is ZᵀZ for Z = [1, features, target].
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
-from edge_agent.kernels import Floats, Ints
-from edge_agent.training.record import chunks
+from edge_agent.kernels import Floats
 
 PENALTIES = np.logspace(-4, 1, 6)
 
-Features = Callable[[Ints], Floats]
 
-
-class Solution(NamedTuple):
-    weights: Floats
-    bias: float
-
-
-def moments_of(features: Floats, target: Floats) -> Floats:
+def moments_of(features: Floats, target: Floats, weights: Floats | None = None) -> Floats:
     table = np.column_stack([np.ones(len(target)), features, target])
+    if weights is not None:
+        table *= np.sqrt(weights)[:, None]
     return np.asarray(table.T @ table)
-
-
-def moments_over(rows: Ints, features: Features, target: Floats) -> Floats:
-    return np.asarray(sum(moments_of(features(chunk), target[chunk]) for chunk in chunks(rows)))
 
 
 def solve_path(moments: Floats, penalties: Floats) -> Floats:
@@ -37,11 +24,6 @@ def solve_path(moments: Floats, penalties: Floats) -> Floats:
     values, vectors = np.linalg.eigh(covariance[:-1, :-1])
     weights = vectors @ ((vectors.T @ covariance[:-1, -1])[:, None] / (values.clip(0)[:, None] + penalties))
     return np.vstack([means[-1] - means[:-1] @ weights, weights])
-
-
-def solve(moments: Floats, penalty: float) -> Solution:
-    solution = solve_path(moments, np.array([penalty]))[:, 0]
-    return Solution(solution[1:], float(solution[0]))
 
 
 def squared_errors(moments: Floats, path: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.kernels import Flags, Floats, Ints
+from edge_agent.training.record import thinned
 
 _NO_VALUE_CODES = (-999_999, -99_999, -32_768, -32_767, -9999, -999.25, -999, 9999, 32_767, 65_535, 99_999, 999_999)
 _LARGEST_REAL_READING = 1e25
@@ -128,8 +129,3 @@ def _counts(values: Floats) -> bool:
     steps = np.diff(values)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
     return max(rises, falls) >= 50 and min(rises, falls) == 0
-
-
-def thinned(rows: Ints, limit: int) -> Ints:
-    """At most `limit` of the rows, evenly spread."""
-    return rows if len(rows) <= limit else rows[np.arange(limit) * len(rows) // limit]

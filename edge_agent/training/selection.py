@@ -2,37 +2,45 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.optimize import nnls
 
-from edge_agent.kernels import Floats, Ints
-from edge_agent.networks.ensemble import Embedding, Member
-from edge_agent.networks.taps import Taps
-from edge_agent.training.dead_times import Responses, find_responses
+from edge_agent.kernels import Floats
+from edge_agent.networks.ensemble import Embedding
+from edge_agent.training.dead_times import find_responses
 from edge_agent.training.elman import Context, ElmanDesign, elman_learner
+from edge_agent.training.guide import Guide
 from edge_agent.training.learner import Learner, Validated
 from edge_agent.training.linear import linear_learner
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.rbf import rbf_learner
 from edge_agent.training.record import Record
+from edge_agent.training.views import Sizes, View, current_view, dynamic_view
 
-_AUTO_ELMAN = ElmanDesign(nodes=24, steps=700, decay=0.2, bent=3, recency=1.0, level_discount=0.7)
-_AUTO_PERCEPTRON = ElmanDesign(
+_ELMAN = ElmanDesign(
+    nodes=24, networks=2, steps=700, decay=0.2, bent=True, largest_pull=1.5, recency=1.0, level_discount=0.7
+)
+_PERCEPTRON = ElmanDesign(
     Context.NONE,
     nodes=24,
-    networks=4,
     decay=0.1,
-    bent=2,
-    largest_pull=1.0,
+    bent=True,
+    largest_pull=1.5,
     recency=1.0,
     windows=128,
     lead_in_ticks=0,
     scored_ticks=1,
 )
-# A context bridges a response shorter than this by itself.
-_BRIDGED_TICKS = 24
-_MOST_SHRINKAGE = 0.2
+_GUIDED_PERCEPTRON = replace(_PERCEPTRON, networks=2, steps=1200, decay=0.05)
+# A context bridges a shorter response by itself.
+_ELMAN_SIZES = Sizes(levels=1.0, moves=0.2, slower_than_ticks=24)
+_GUIDED_ELMAN_SIZES = Sizes(levels=0.6, moves=0.5, guide=1.0, slower_than_ticks=24)
+_PERCEPTRON_SIZES = Sizes(levels=0.6, moves=0.3)
+_GUIDED_PERCEPTRON_SIZES = Sizes(levels=0.5, moves=0.3, guide=2.0, slower_than_ticks=np.inf)
+
+# A candidate whose squared error is this much above the best one's counts 1/e as much.
+_SOFTNESS = 0.1
 _SMALLEST_SHARE = 0.05
 # The embedding costs more per tick than all the networks together, so it must beat every other candidate by this.
 _EMBEDDING_MARGIN = 0.95
@@ -42,87 +50,71 @@ Search = Callable[[], Learner]
 
 
 def searches_of(record: Record, options: TrainOptions) -> dict[str, Search]:
-    """By the learner's name."""
-    method, seed, current = options.method, options.seed, Taps.current(np.arange(record.signal_count))
+    """By the name that the card shows."""
+    method, seed = options.method, options.seed
     paper = ElmanDesign(nodes=options.hidden or ElmanDesign().nodes)
+
+    def linear() -> Learner:
+        return linear_learner(record, find_responses(record))
+
     match method:
         case Method.LINEAR:
-            return {method: lambda: linear_learner(record, find_responses(record))}
+            return {method: linear}
         case Method.SA_RBF | Method.EF_RBF | Method.RI_RBF:
-            responses = find_responses(record)
-            linear = linear_learner(record, responses) if options.linear_term else None
-            return {method: lambda: rbf_learner(record, responses.taps, options, linear)}
-        case Method.ELMAN:
-            return {
-                method: lambda: elman_learner("elman", record, current, replace(paper, context=Context.PLAIN), seed)
-            }
-        case Method.IMPROVED_ELMAN:
-            return {method: lambda: elman_learner("improved-elman", record, current, paper, seed)}
+            return {method: partial(rbf_learner, record, Guide(linear), options)}
+        case Method.ELMAN | Method.IMPROVED_ELMAN:
+            design = replace(paper, context=Context.PLAIN) if method is Method.ELMAN else paper
+            return {method: partial(elman_learner, record, current_view(record), design, seed)}
         case Method.MANIFOLD_ELMAN:
-            return {method: lambda: _manifold_learner(record, paper, seed)}
+            return {method: partial(_manifold_learner, record, current_view, paper, seed)}
         case Method.AUTO:
             return _auto_searches(record, options)
 
 
 def _auto_searches(record: Record, options: TrainOptions) -> dict[str, Search]:
+    """Each kind of network twice: guided, which is surer where the plant is near linear or lags, and on its own."""
     responses, seed = find_responses(record), options.seed
-    linear = linear_learner(record, responses)
-    elman = replace(_AUTO_ELMAN, nodes=options.hidden or _AUTO_ELMAN.nodes)
-    current = Taps.current(np.arange(record.signal_count))
-    slow, every = _current_and_slower(responses, _BRIDGED_TICKS), _current_and_slower(responses, 0)
+    guide = Guide(partial(linear_learner, record, responses))
+    view = partial(dynamic_view, responses=responses, guide=guide)
+    elman = replace(_ELMAN, nodes=options.hidden or _ELMAN.nodes)
+    rbf = replace(options, method=Method.SA_RBF)
+    networks = {
+        "perceptron": (_PERCEPTRON_SIZES, _PERCEPTRON),
+        "guided perceptron": (_GUIDED_PERCEPTRON_SIZES, _GUIDED_PERCEPTRON),
+        "improved-elman": (_ELMAN_SIZES, elman),
+        "guided improved-elman": (_GUIDED_ELMAN_SIZES, elman),
+    }
     return {
-        "linear": lambda: linear,
-        "sa-rbf": lambda: rbf_learner(record, current, replace(options, method=Method.SA_RBF), linear),
-        "perceptron": lambda: elman_learner("perceptron", record, every, _AUTO_PERCEPTRON, seed),
-        "improved-elman": lambda: elman_learner("improved-elman", record, slow, elman, seed),
-        "manifold-elman": lambda: _manifold_learner(record, replace(elman, networks=1), seed),
+        "sa-rbf": partial(rbf_learner, record, guide, replace(rbf, current_inputs=True, centres=rbf.centres or 40)),
+        "guided sa-rbf": partial(rbf_learner, record, guide, replace(rbf, linear_term=True)),
+        **{
+            name: partial(elman_learner, record, view(record, sizes=sizes), design, seed)
+            for name, (sizes, design) in networks.items()
+        },
+        "manifold-elman": partial(
+            _manifold_learner, record, partial(view, sizes=_GUIDED_ELMAN_SIZES), replace(elman, networks=1), seed
+        ),
     }
 
 
-def _current_and_slower(responses: Responses, ticks: float) -> Taps:
-    """Every signal as it is, and again through its dead time and filter where those reach further back than this."""
-    slow, taps = np.flatnonzero(responses.delays + responses.time_constants > ticks), responses.taps
-    return Taps(
-        np.append(taps.signals, slow),
-        np.append(0 * taps.delays, taps.delays[slow]),
-        np.append(0 * taps.retention, taps.retention[slow]),
-    )
-
-
-def _manifold_learner(record: Record, design: ElmanDesign, seed: int) -> Learner:
-    """The network reads the manifold coordinates beside the inputs. Abnormal rows are scored but not fitted."""
-    from edge_agent.training.manifold import fit_manifold  # scikit-learn takes a second to import.
+def _manifold_learner(record: Record, view_of: Callable[[Record], View], design: ElmanDesign, seed: int) -> Learner:
+    """The network reads the manifold coordinates beside the inputs."""
+    from edge_agent.training.manifold import fit_manifold  # scipy.signal is slow to import.
 
     manifold = fit_manifold(*record.excerpt(_MANIFOLD_TICKS), seed)
     abnormal = manifold.abnormal(record.signals)
     record = replace(record, signals=np.hstack([record.signals, manifold.embed(record.signals)]))
-    learner = elman_learner("manifold-elman", record, Taps.current(np.arange(record.signal_count)), design, seed)
-
-    def fit(rows: Ints) -> tuple[Member, ...]:
-        return learner.fit(rows if abnormal[rows].all() else rows[~abnormal[rows]])
-
+    learner = elman_learner(record, view_of(record), design, seed, abnormal)
     settings = f"{learner.settings}, {manifold.dimension} coordinates, ISOMAP share {manifold.mix:g}"
-    return learner._replace(settings=settings, fit=fit, embedding=Embedding(manifold.landmarks, manifold.coordinates))
+    return learner._replace(settings=settings, embedding=Embedding(manifold.landmarks, manifold.coordinates))
 
 
 def shares_of(candidates: Sequence[Validated]) -> Floats:
-    """Shares that sum to 1 and minimise the mean's validation error plus a part of each member's own.
-
-    Fitted freely, shares follow the validation's noise; the added part draws them toward an even mix of those that
-    validate about equally well.
-    """
-    errors = np.array([candidate.errors for candidate in candidates])
-    products = errors @ errors.T / errors.shape[1] + 1e-18 * np.eye(len(errors))
-    own = np.diag(products)
+    """Shares that sum to 1: even among those that validate about equally well, and none for one far behind."""
+    errors = np.array([np.mean(candidate.errors**2) for candidate in candidates]) + 1e-18
     plain = np.array([candidate.learner.embedding is None for candidate in candidates])
-    taken = np.flatnonzero(plain | (own < _EMBEDDING_MARGIN**2 * own[plain].min(initial=np.inf)))
-    # Members that differ little beside the target's noise need little drawing together.
-    disagreement = errors[taken].var(axis=0).mean() / own.min()
-    shrinkage = np.clip(1.5 * disagreement, 1e-6, _MOST_SHRINKAGE)
-    cost = (products + shrinkage * np.diag(own))[np.ix_(taken, taken)] / own.min()
-    # The least sᵀCs with s ≥ 0 and Σs = 1 is proportional to the least sᵀCs + (Σs − 1)² with s ≥ 0.
-    system = np.vstack([np.linalg.cholesky(cost).T, np.ones(len(taken))])
+    taken = plain | (errors < _EMBEDDING_MARGIN**2 * errors[plain].min(initial=np.inf))
     shares = np.zeros(len(candidates))
-    shares[taken] = nnls(system, np.append(np.zeros(len(taken)), 1))[0]
+    shares[taken] = np.exp((1 - errors[taken] / errors[taken].min()) / _SOFTNESS)
     shares[shares < _SMALLEST_SHARE * shares.sum()] = 0
     return np.asarray(shares / shares.sum())

@@ -1,6 +1,6 @@
 """From a table of history and the engineer's options to a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,22 +8,16 @@ from threadpoolctl import threadpool_limits
 
 from edge_agent.core.mechanism import pack
 from edge_agent.core.model import Model
-from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.historian.table import Table
 from edge_agent.kernels import Floats, Ints
 from edge_agent.numbers import format_amount, format_number
-from edge_agent.tags import Quality
 from edge_agent.training.calibration import calibrate
 from edge_agent.training.card import build_card, scores
 from edge_agent.training.dataset import build_dataset
 from edge_agent.training.fitting import Fitted, Progress, fit_ensemble
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.probing import effects, warm_up_ticks
-
-# Chance alone takes this much off the mean's error: a fixed share, or a few samples' worth.
-_LUCKY_SHARE = 0.01
-_LUCKY_SAMPLES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,26 +81,17 @@ def train(table: Table, options: TrainOptions, progress: Progress = lambda step,
     return Trained(model, validation)
 
 
-def table_of(
-    tags: Sequence[str], values: Floats, period_ns: int = SECOND_NS, units: Mapping[str, str] | None = None
-) -> Table:
-    """A table from rows [T, tags] that are one period apart, with NaN where bad."""
-    good = np.isfinite(values)
-    qualities = np.where(good, Quality.GOOD, Quality.BAD).astype(np.int8)
-    time_ns = np.arange(len(values)) * period_ns
-    return Table(tuple(tags), units or {}, period_ns, time_ns, False, np.where(good, values, np.nan), qualities, good)
-
-
 def _require_skill(fitted: Fitted, validation: Validation, target: str, unit: str) -> None:
-    if fitted.error_beside_mean <= 1 - max(_LUCKY_SHARE, _LUCKY_SAMPLES / len(fitted.rows)):
+    if fitted.beats_the_mean:
         return
     model, mean = (
         scores(estimates, validation.measured)["rmse"]
         for estimates in (validation.estimates, fitted.baselines["training mean"])
     )
     raise InputError(
-        f'No model was saved: it is no better than the mean of "{target}". On validation rows its RMSE is'
+        f'No model was saved: it is no better than the mean of "{target}", beyond what chance would give. On'
+        " validation rows its RMSE is"
         f" {format_amount(model, unit, 4)}, and that of always guessing the mean is {format_number(mean, 4)}."
-        " Add tags that drive the target, or leave out stops (--running-when) and periods when it read wrongly"
-        " (--exclude). To keep such a model anyway, name a --method."
+        " Add tags that drive the target, export a longer period, or leave out stops (--running-when) and periods when"
+        " it read wrongly (--exclude). To keep such a model anyway, name a --method."
     )

@@ -3,9 +3,10 @@
 import numpy as np
 
 from edge_agent.durations import SECOND_NS
+from edge_agent.historian.table import table_of
 from edge_agent.storage.model_file import save_model
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 PERIOD_NS = SECOND_NS // 10
 

@@ -5,9 +5,10 @@ import pytest
 import structlog
 
 from edge_agent.errors import InputError
+from edge_agent.historian.table import table_of
 from edge_agent.storage.model_file import save_model
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 from tests.peers.command import invoke
 from tests.peers.node_opcua import NodeOpcUaServer
 

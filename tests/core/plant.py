@@ -10,10 +10,11 @@ from edge_agent.core.frame import Frame
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import Moment
 from edge_agent.durations import SECOND_NS
+from edge_agent.historian.table import table_of
 from edge_agent.storage.model_file import identify
 from edge_agent.tags import Quality
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 INPUTS = ("feed", "speed", "current", "dp")
 TAGS = (*INPUTS, "flow", "motor", "lab")

@@ -9,9 +9,10 @@ import pytest
 
 from edge_agent.core.alarm import Event
 from edge_agent.historian.export import recording
+from edge_agent.historian.table import table_of
 from edge_agent.storage.model_file import save_model
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 from tests.peers.agent import AgentProcess, edge_agent, write_config
 from tests.peers.loopback import free_port
 from tests.peers.node_opcua import NodeOpcUaServer

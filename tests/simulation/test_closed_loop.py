@@ -7,11 +7,12 @@ from edge_agent.core.engine import Engine
 from edge_agent.core.frame import Frame
 from edge_agent.core.result import Drift
 from edge_agent.core.settings import SensorSettings
+from edge_agent.historian.table import table_of
 from edge_agent.simulation.faults import Fault, FaultKind
 from edge_agent.simulation.history import simulate
 from edge_agent.simulation.mill import ROLES, air_curve_t_h
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 DRIFTED = slice(1500, None)
 

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from edge_agent.historian.table import table_of
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.train import table_of, train
+from edge_agent.training.train import train
 
 
 def wander(rng, rows, ticks=8):

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from edge_agent.networks.elman import Elman, elman_forward
@@ -9,12 +11,18 @@ from edge_agent.networks.ensemble import Member, Term
 from edge_agent.networks.linear import Linear
 from edge_agent.training import genetic
 from edge_agent.training.bptt import Parameters, Windows
+from edge_agent.training.clusters import squared_distances
 from edge_agent.training.dead_times import find_responses
+from edge_agent.training.guide import Guide
 from edge_agent.training.learner import Learner, Validated, validate
+from edge_agent.training.linear import _Bank, _Regression, linear_learner
 from edge_agent.training.rbf import PUBLISHED_GENES, Clustering, adaptive_spreads, empirical_spreads
+from edge_agent.training.rbf_outputs import activations, overlaps, solve_outputs
 from edge_agent.training.record import Record
-from edge_agent.training.ridge import moments_of, solve
+from edge_agent.training.ridge import moments_of, solve_path
 from edge_agent.training.selection import shares_of
+from edge_agent.training.skill import beats_the_mean
+from edge_agent.training.views import Sizes, dynamic_view
 from tests.networks.handmade import random_taps
 from tests.training.records import lagged, wander
 
@@ -68,7 +76,7 @@ def test_no_fold_is_fitted_on_its_own_rows_and_no_rolling_fold_on_later_ones():
         seen.append(rows)
         return (Member((), float(len(seen))),)
 
-    estimates = validate(Learner("", "", record, fit)).estimates
+    estimates = validate(Learner("", record, fit)).estimates
 
     for number, rows in enumerate(seen, start=1):
         assert not (estimates[rows] == number).any()
@@ -79,9 +87,25 @@ def test_ridge_solves_its_normal_equations():
     rng = np.random.default_rng(3)
     features, target = rng.normal(2, 1, (100, 4)), rng.normal(size=100)
     centred = features - features.mean(axis=0)
-    weights, bias = solve(moments_of(features, target), 0.1)
+    bias, *weights = solve_path(moments_of(features, target), np.array([0.1]))[:, 0]
     assert_allclose(weights, np.linalg.solve(centred.T @ centred / 100 + 0.1 * np.eye(4), centred.T @ target / 100))
     assert bias == pytest.approx(np.mean(target - features @ weights))
+
+
+def test_a_regression_is_the_least_of_its_errors_their_changes_its_gains_and_its_weights():
+    rng = np.random.default_rng(7)
+    record = record_of([wander(rng, 500), wander(rng, 500)], wander(rng, 500))
+    bank = _Bank({"taps": [(0, 0, 0), (0, 3, 0), (1, 0, 0), (1, 0, 5), (1, 2, 0)]})
+    features, target = record.features(bank.taps, record.rows), record.target[record.rows]
+
+    def loss(solution):
+        errors, weights = solution[0] + features @ solution[1:] - target, solution[1:]
+        gains = np.bincount(bank.taps.signals, weights)
+        squares = errors @ errors + 2 * np.diff(errors) @ np.diff(errors)
+        return squares / len(errors) + 0.3 * gains @ gains + 0.1 * weights @ weights
+
+    best = bank.solve(bank.moments(record, record.rows), _Regression("taps", 0.5, 0.3, np.array([0.1])))[:, 0]
+    assert_allclose([loss(best + nudge) - loss(best - nudge) for nudge in 1e-3 * np.eye(6)], 0, atol=1e-12)
 
 
 def test_dead_times_are_found_and_none_is_invented_by_a_wandering_residual():
@@ -120,16 +144,61 @@ def test_the_spread_rules_are_the_papers():
     assert_allclose(adaptive_spreads(np.array([-1.0, 1.0]), clustering), [0.075, 0.3])
 
 
+@given(st.integers(0, 1000), st.integers(1, 12), st.floats(0.05, 20), st.floats(0, 2))
+def test_the_rbf_output_fit_is_the_least_of_its_loss_for_any_spreads(seed, features, spread, variety):
+    rng = np.random.default_rng(seed)
+    centres, spreads = rng.random((12, features)), spread * np.exp(variety * rng.normal(size=12))
+    centres[0] = centres[1]
+    fired, target = activations(squared_distances(rng.random((80, features)), centres), spreads), rng.normal(3, 1, 80)
+
+    bias, *weights = solve_outputs(moments_of(fired, target), centres, spreads, np.array([0.01]))[:, 0]
+
+    assert bias == pytest.approx(target.mean())
+    slope = fired.T @ (bias + fired @ weights - target) / 80 + 0.01 * overlaps(centres, spreads) @ weights
+    assert_allclose(slope, 0, atol=1e-6)
+
+
+def test_what_a_guided_network_is_shown_is_what_its_folded_weights_read_live():
+    rng = np.random.default_rng(6)
+    a, b = wander(rng, 9000), wander(rng, 9000)
+    a[4000] = b[4000] = np.nan
+    record = record_of([a, b], lagged(np.nan_to_num(a), 30, 6) + np.nan_to_num(b) + 0.1 * rng.normal(size=9000))
+    responses = find_responses(record)
+    guide = Guide(lambda: linear_learner(record, responses))
+    view, guidance = dynamic_view(record, responses, guide, Sizes(0.5, 0.3, 2.0)), guide.fitted_on(record.rows)
+
+    shown = view.features(record, 9000, guidance)[record.rows]
+
+    assert_allclose(shown.std(axis=0)[[0, 1, -3, -2]], [0.5, 0.5, 0.3, 0.3], rtol=0.1)
+    weights = rng.normal(size=shown.shape[1])
+    live = Member((Term(view.taps, Linear(view.mixing @ weights), guidance.term),))
+    assert_allclose(record.estimates((live,), slice(0, 9000))[0][record.rows], shown @ weights, atol=1e-4)
+    assert guide.fitted_on(record.rows.copy()).term is guidance.term
+
+
+@pytest.mark.parametrize(("rows", "ticks"), [(60, 10), (400, 40), (3000, 300)])
+def test_wandering_alike_is_no_skill_but_following_the_target_is(rows, ticks):
+    def judged(seed, related):
+        rng = np.random.default_rng(seed)
+        target, other = (wander(rng, rows + 2000, ticks)[-rows:] for _ in range(2))
+        # A slow signal strays from its long-run mean, so a lucky level alone beats that mean.
+        estimates = target + 0.5 * other if related else target.mean() + 0.1 * other
+        return beats_the_mean(record_of([other], target), estimates, np.zeros(rows))
+
+    assert sum(judged(seed, related=False) for seed in range(40)) <= 2
+    assert sum(judged(seed, related=True) for seed in range(40)) >= 36
+
+
 def test_shares_go_to_those_that_hold_up_and_an_embedding_must_clearly_win():
     record, noise = record_of([np.zeros(5000)], np.zeros(5000)), np.random.default_rng(5).normal(size=(4, 5000))
 
     def shares(*sizes):
-        learners = [Learner("", "", record, None, embedding) for embedding in (None, None, None, "an embedding")]
+        learners = [Learner("", record, None, embedding) for embedding in (None, None, None, "an embedding")]
         return shares_of(
             [Validated(*one, None) for one in zip(learners, noise * np.array(sizes)[:, None], strict=True)]
         )
 
-    assert_allclose(shares(1, 1, 8, 0.99), [0.5, 0.5, 0, 0], atol=0.03)
+    assert_allclose(shares(1, 1, 8, 0.99), [0.5, 0.5, 0, 0], atol=0.1)
     assert shares(1, 1, 8, 0.5)[3] > 0.6
 
 

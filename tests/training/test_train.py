@@ -78,7 +78,8 @@ def test_after_its_warm_up_a_restarted_model_agrees_with_an_unbroken_run():
 @pytest.mark.parametrize(
     ("method", "options", "most"),
     [
-        (Method.SA_RBF, {"centres": 20}, 0.4),
+        (Method.SA_RBF, {"centres": 20}, 0.3),
+        (Method.SA_RBF, {"centres": 20, "current_inputs": True}, 0.4),
         (Method.SA_RBF, {"centres": 20, "spreads": Spreads.PUBLISHED}, 3),
         (Method.EF_RBF, {}, 3),
         (Method.RI_RBF, {"linear_term": True}, 0.22),
@@ -87,6 +88,29 @@ def test_after_its_warm_up_a_restarted_model_agrees_with_an_unbroken_run():
 def test_each_rbf_method_learns_the_mill(method, options, most):
     """Guessing the mean scores 3.6. The fixed rules give spreads too narrow to do much better."""
     assert rmse(fit(mill(800), method, **options), mill(seed=1)) < most
+
+
+@pytest.mark.parametrize("options", [{}, {"current_inputs": True}, {"linear_term": True}])
+def test_far_from_its_centres_an_rbf_network_adds_nothing(options):
+    """An upset at the edge of the inputs' range must not be taken for what all unseen conditions give."""
+    columns = mill(800)
+    columns["flow"] += 4 * (columns["other"] - 20) ** 2
+    model = fit(columns, Method.SA_RBF, centres=15, **options)
+    far = {"feed": np.full(300, 40.0), "dp": np.full(300, 4.0), "other": np.full(300, 75.0)}
+    fallback = estimates(fit(columns), far)[-1] if options.get("linear_term") else columns["flow"].mean()
+    assert estimates(model, far)[-1] == pytest.approx(fallback, abs=0.2 * columns["flow"].std())
+
+
+def test_sa_rbf_follows_a_plant_that_answers_only_to_changes():
+    def trimmed(seed):
+        columns = mill(2000, seed)
+        moves = lagged(columns["feed"] - 40, 2) - lagged(columns["feed"] - 40, 9)
+        return columns | {"flow": np.logaddexp(0, moves) + 0.1 * np.random.default_rng(seed).normal(size=2000)}
+
+    adaptive, fixed = (
+        rmse(fit(trimmed(0), method, centres=25), trimmed(1)) for method in (Method.SA_RBF, Method.EF_RBF)
+    )
+    assert adaptive < min(0.2 * trimmed(1)["flow"].std(), 0.908 * fixed)
 
 
 def test_the_improved_elman_network_learns_a_lag_that_the_plain_one_cannot():
@@ -114,6 +138,12 @@ def test_a_target_that_nothing_explains_is_refused_unless_the_method_is_named():
     with pytest.raises(InputError, match="no better than the mean"):
         fit(columns, Method.AUTO, hidden=4, centres=5)
     assert "mean" in fit(columns).card["warnings"][0]
+
+
+def test_a_slow_target_that_nothing_explains_is_refused_too():
+    rng = np.random.default_rng(1)
+    with pytest.raises(InputError, match="beyond what chance would give"):
+        fit({tag: wander(rng, 300, 30) for tag in ("feed", "dp", "flow")}, Method.AUTO, hidden=4, centres=5)
 
 
 def test_sixty_lab_samples_beside_dense_inputs_find_the_dead_time():
@@ -188,6 +218,7 @@ def test_the_command_writes_a_model_and_a_report_and_says_how_good_it_is(history
         (["--out", "m.npz", "--unit", "t/h"], "TAG=UNIT"),
         (["--out", "m.npz", "--inputs", "feed,dpp"], 'Did you mean "dp"'),
         (["--out", "m.npz", "--method", "elman", "--centres", "9"], "no meaning"),
+        (["--out", "m.npz", "--current-inputs"], "no meaning"),
     ],
 )
 def test_a_slip_on_the_command_line_costs_nothing(history, monkeypatch, options, message):
