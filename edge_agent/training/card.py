@@ -3,7 +3,7 @@
 It is part of the model's id, so it holds no clock time, path or machine detail.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,15 @@ import numpy as np
 from edge_agent.durations import format_time
 from edge_agent.historian.table import Table
 from edge_agent.kernels import Floats
+from edge_agent.numbers import format_amount
 from edge_agent.training.dataset import Dataset
+from edge_agent.training.episodes import Episode, find_episodes
 from edge_agent.training.fitting import Fitted
 from edge_agent.training.options import Method, TrainOptions
+from edge_agent.training.periods import tick_name
 from edge_agent.training.probing import LONGEST_WARM_UP_TICKS, Effect
+
+_NAMED_EPISODES = 3
 
 
 def scores(estimates: Floats, measured: Floats) -> dict[str, float]:
@@ -70,7 +75,20 @@ def build_card(
         "dropped": [{"name": tag, "reason": reason} for tag, reason in dataset.dropped.items()],
     }
     card["warnings"] = [*dataset.warnings, *_warnings(card, dataset, fitted, warm_up_ticks)]
+    residuals = dataset.target - fitted.out_of_fold
+    if episodes := find_episodes(dataset.inputs, residuals, fitted.rows):
+        card["warnings"].append(_episode_warning(table, card["target"], episodes[:_NAMED_EPISODES]))
     return card
+
+
+def _episode_warning(table: Table, target: Mapping[str, Any], episodes: Sequence[Episode]) -> str:
+    options = " ".join(f"--exclude {tick_name(table, one.first)}..{tick_name(table, one.last)}" for one in episodes)
+    excess = episodes[0].excess
+    return (
+        f'For {"a time" if len(episodes) == 1 else "some periods"} "{target["name"]}" read up to'
+        f" {format_amount(abs(excess), target['unit'], 3)} {'above' if excess > 0 else 'below'} what the inputs"
+        f" explain, though they were ordinary. If it was wrong then, train again with {options}"
+    )
 
 
 def _range(values: Floats) -> dict[str, float]:
