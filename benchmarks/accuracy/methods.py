@@ -9,8 +9,12 @@ from benchmarks.accuracy.tasks import REAL, TASKS
 from benchmarks.records import Record
 
 PAPER_CENTRES = 35
-# With the same seed and number of centres, these two share their centres and differ only in their spreads.
-SAME_CENTRES = {f"{method}, {PAPER_CENTRES} centres": method for method in ("ef-rbf", "sa-rbf")}
+# With the same seed and number of centres, each pair shares its centres and differs only in its spreads.
+SAME_CENTRES = {
+    f"{method}, {PAPER_CENTRES} centres{', current inputs' * current}": (method, current)
+    for current in (False, True)
+    for method in ("ef-rbf", "sa-rbf")
+}
 OURS = ("linear", "ri-rbf", "ef-rbf", "sa-rbf", *SAME_CENTRES, "elman", "improved-elman", "manifold-elman", "auto")
 METHODS = ("training mean", *PEERS, *OURS)
 
@@ -18,7 +22,7 @@ BEST_PEER = "best peer"
 RATIOS = (
     ("auto", BEST_PEER),
     ("auto", "lagged ridge"),
-    tuple(reversed(SAME_CENTRES)),
+    *((name, name.replace("sa-", "ef-")) for name in SAME_CENTRES if name.startswith("sa-")),
     ("improved-elman", "elman"),
     ("manifold-elman", "elman"),
     ("manifold-elman", "improved-elman"),
@@ -55,5 +59,6 @@ def _score(record: Record, method: str, seed: int) -> float:
     if method in PEERS:
         return rmse(peer_errors(record, method))
     if method in SAME_CENTRES:
-        return rmse(method_errors(record, SAME_CENTRES[method], centres=PAPER_CENTRES, seed=seed))
+        name, current = SAME_CENTRES[method]
+        return rmse(method_errors(record, name, centres=PAPER_CENTRES, current_inputs=current, seed=seed))
     return rmse(method_errors(record, method, seed=seed))

@@ -1,4 +1,7 @@
-"""The RBF paper's experiment: 1,445 training and 236 test rows of a coal mill, with 15 to 40 centres."""
+"""The RBF paper's experiment: 1,445 training and 236 test rows of a coal mill, with 15 to 40 centres.
+
+The networks read the current inputs alone, as in the paper, unless a row says "guided".
+"""
 
 import time
 from dataclasses import replace
@@ -20,10 +23,11 @@ TRAINING_ROWS, TEST_ROWS = 1445, 236
 CENTRES = (15, 20, 25, 30, 35, 40)
 SEEDS = (0, 1, 2)
 RULES: dict[str, dict[str, Any]] = {
-    "ri-rbf": {"method": "ri-rbf"},
-    "ef-rbf": {"method": "ef-rbf"},
-    "sa-rbf": {"method": "sa-rbf"},
+    "ri-rbf": {"method": "ri-rbf", "current_inputs": True},
+    "ef-rbf": {"method": "ef-rbf", "current_inputs": True},
+    "sa-rbf": {"method": "sa-rbf", "current_inputs": True},
     "sa-rbf, published Eq. 15": {"method": "sa-rbf", "spreads": Spreads.PUBLISHED},
+    "sa-rbf, guided": {"method": "sa-rbf"},
 }
 
 
@@ -34,13 +38,14 @@ def run() -> None:
         title = f"Test RMSE on the {name}, mean of {len(SEEDS)} seeds"
         print_table(title, ["Centres", *map(str, CENTRES)], rows, ".3f")
 
+    paper = {"centres": PAPER_CENTRES, "current_inputs": True}
     beside: dict[str, list[float | str]] = {}
     for spreads in (Spreads.TWO_GENE, Spreads.FOUR_GENE):
         beside[f"sa-rbf, {spreads}"] = [
-            rmse(method_errors(record, "sa-rbf", centres=PAPER_CENTRES, spreads=spreads)) for record in mills.values()
+            rmse(method_errors(record, "sa-rbf", spreads=spreads, **paper)) for record in mills.values()
         ]
     # The real mill has no inlet temperature or outlet pressure to derive inputs from.
-    mechanism = {"centres": PAPER_CENTRES, "roles": ROLES, "units": simulate("mill", rows=1).units}
+    mechanism = {**paper, "roles": ROLES, "units": simulate("mill", rows=1).units}
     beside["sa-rbf, mechanism inputs"] = ["", rmse(method_errors(mills["simulated mill"], "sa-rbf", **mechanism))]
     for peer in ("random forest", "SVR", "PLS", "MLP"):
         beside[peer] = [rmse(peer_errors(record, peer)) for record in mills.values()]
@@ -59,7 +64,7 @@ def _mean_rmse(record: Record, **options: Any) -> float:
 
 
 def _estimate_s(record: Record, repeats: int = 100) -> float:
-    model = trained(record, "sa-rbf", centres=PAPER_CENTRES)
+    model = trained(record, "sa-rbf", centres=PAPER_CENTRES, current_inputs=True)
     began = time.process_time()
     for _ in range(repeats):
         model_errors(model, record)

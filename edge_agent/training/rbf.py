@@ -106,7 +106,9 @@ class _Choice(NamedTuple):
 
 def rbf_learner(record: Record, guide: Guide, options: TrainOptions) -> Learner:
     """With `options.linear_term`, the network is fitted to what the guide leaves, and the member is their sum."""
-    taps, guided = Taps.current(np.arange(record.signal_count)), not options.current_inputs
+    taps = Taps.current(np.arange(record.signal_count))
+    # Eq. 15 depends on scale: with one more input, its units are too narrow to fire.
+    guided = not options.current_inputs and options.spreads is not Spreads.PUBLISHED
 
     def inputs(fitted: Ints, rows: Ints) -> Floats:
         signals = record.signals[rows]
