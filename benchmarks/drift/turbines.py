@@ -44,14 +44,17 @@ def run(method: Method, *, development: bool) -> None:
     table = {}
     for name, study in studies.items():
         rows, causes = study.untouched.rows, alarms_raised(study.untouched)
+        good, within = rows["quality"] == Quality.GOOD, (rows["low"] <= rows["hard"]) & (rows["hard"] <= rows["high"])
         table[name] = [
             ", ".join(f"{causes.count(cause)} {cause}" for cause in dict.fromkeys(causes)) or "none",
-            np.mean(rows["quality"] == Quality.GOOD),
-            np.mean((rows["low"] <= rows["hard"]) & (rows["hard"] <= rows["high"])),
+            good.mean(),
+            within.mean(),
+            within[good].mean(),
             *study.ramps_caught_at(drift_alarm_rows),
         ]
     table["mean"] = ["", *np.mean([figures[1:] for figures in table.values()], axis=0)]
-    columns = ["Run", "Alarms untouched", "Good", "In the interval", "Rising ramp caught at", "Falling ramp caught at"]
+    columns = ["Run", "Alarms untouched", "Good", "In the interval", "Of the good ones"]
+    columns += ["Rising ramp caught at", "Falling ramp caught at"]
     print_table("The turbine runs", columns, table, ".1%")
     _compare(list(studies.values()))
 

@@ -89,6 +89,8 @@ def run_ticks(
             _note(row, Why.STARTING_UP.value, NO_TAG)
         if state.drift_suspect == Suspect.UNKNOWN:
             _note(row, Why.DISPUTED.value, NO_TAG)
+            # The hard sensor may be the one that is right.
+            _stretch_interval(row, state.residual)
         if row.why == Why.GOOD:
             row.quality = Quality.GOOD.value
         else:
@@ -166,6 +168,12 @@ def _add_interval(
 
 
 @kernel
+def _stretch_interval(row: Record, error: float) -> None:
+    """Let it also hold a true value that is this far above the estimate."""
+    row.low, row.high = row.low + min(error, 0.0), row.high + max(error, 0.0)
+
+
+@kernel
 def _diagnose(
     plan: Record, state: Record, inputs: Records, precision: Floats, row: Record, check: JointCheck, hard_known: bool
 ) -> bool:
@@ -184,7 +192,7 @@ def _diagnose(
 
     expected = diagnosis.expected_residual(state, inputs, precision)
     if row.why != Why.RECONSTRUCTED:
-        row.low, row.high = row.low + min(expected, 0.0), row.high + max(expected, 0.0)
+        _stretch_interval(row, expected)
     if state.drift_suspect == Suspect.HARD_SENSOR and abs(state.residual - expected) < abs(state.residual) / 2:
         state.drift_suspect = Suspect.UNKNOWN.value
     harmless = state.verdict >= Suspect.NONE and abs(expected) < _HARMLESS_LIMITS * plan.drift_limit

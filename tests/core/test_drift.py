@@ -157,3 +157,15 @@ def test_a_lab_value_as_the_hard_sensor_counts_once_and_is_not_frozen():
     watch = Watch(later, model=lab_model)
     assert watch.events == ["drift raised"] and watch.alarms[0].time_ns >= moment(2000).time_ns
     assert watch.seen("best_source") == {"estimate"}
+
+
+@pytest.mark.parametrize("gain", [0.03, -0.03])
+def test_while_nobody_knows_which_is_wrong_the_interval_holds_both(gain):
+    """A lone input drifts, which nothing can tell from a drift of the hard sensor. The sensor reads the truth."""
+    lone = train_on(history(4000, 0), inputs=("feed",))
+    columns = spoiled(1500, "feed", 300, gain, ramp=200)
+    results = Watch(columns, model=lone).results
+    disputed = [(one, flow) for one, flow in zip(results, columns["flow"], strict=True) if one.suspect == "unknown"]
+    assert len(disputed) > 800 and all(one.quality == Quality.UNCERTAIN for one, _ in disputed)
+    assert np.mean([one.low <= flow <= one.high for one, flow in disputed]) > 0.8  # A gain varies with load.
+    assert all(one.low < one.value < one.high for one, _ in disputed)
