@@ -2,7 +2,7 @@
 
 Wide units overlap, and plain ridge lets them cancel each other and the bias with large weights. That fits the rows,
 but beyond them the cancelling stops and the estimate runs off. So the bias is the target's mean, to which the network
-returns far from its centres, and the penalty is on the size of the function, wᵀKw, and not on that of its weights.
+returns far from its centres, and the penalty is on the size of the function, wᵀGw, and not on that of its weights.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 from edge_agent.kernels import Floats
 from edge_agent.training.clusters import squared_distances
 
-# Keeps K invertible where centres coincide or spreads are very wide.
+# Keeps G invertible where centres coincide or spreads are very wide.
 _JITTER = 1e-7
 
 
@@ -20,7 +20,7 @@ def activations(distances: Floats, spreads: Floats) -> Floats:
 
 
 def overlaps(centres: Floats, spreads: Floats) -> Floats:
-    """K: each unit's activation at each centre, in Gibbs's form, which stays positive definite as spreads differ."""
+    """G: each unit's activation at each centre, in Gibbs's form, which stays positive definite as spreads differ."""
     widths = spreads[:, None] ** 2 + spreads**2
     likeness = (2 * np.outer(spreads, spreads) / widths) ** (centres.shape[1] / 2)
     distances = squared_distances(centres, centres) * (1 - np.eye(len(centres)))
@@ -28,7 +28,7 @@ def overlaps(centres: Floats, spreads: Floats) -> Floats:
 
 
 def solve_outputs(moments: Floats, centres: Floats, spreads: Floats, penalties: Floats) -> Floats:
-    """[1 + centres, penalty]: the bias, then the weights that minimise MSE + λ wᵀKw."""
+    """[1 + centres, penalty]: the bias, then the weights that minimise MSE + λ wᵀGw."""
     moments = moments / moments[0, 0]
     mean = moments[0, -1]
     values, vectors = eigh(moments[1:-1, 1:-1], overlaps(centres, spreads), check_finite=False)
