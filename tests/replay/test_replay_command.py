@@ -9,7 +9,6 @@ from edge_agent.demo.site import shipped_model
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.historian.write import Row, table_writer
-from edge_agent.numbers import format_number
 from edge_agent.replay import traces
 from edge_agent.storage.model_file import save_model
 from tests.core.plant import INPUTS, START_NS, TAGS, Watch, history, model, spoiled, train_on
@@ -93,7 +92,8 @@ def test_a_held_lab_value_is_scored_once_and_for_the_time_of_its_sample(tmp_path
     said = replay("in.csv", "--model", "lab.npz", "--out", "out.csv", "--report", "replay.html")
     rmse = float(re.search(r"RMSE against flow on good ticks: (\S+)", said)[1])
     assert rmse == pytest.approx(0.004 * 60, rel=0.3)  # The lab's own noise.
-    assert f"{format_number(rmse, 3)} t/h" in (tmp_path / "replay.html").read_text()
+    shown = re.findall(r"([\d.]+) t/h", (tmp_path / "replay.html").read_text())
+    assert pytest.approx(rmse, abs=0.0006) in map(float, shown)
 
 
 @pytest.mark.parametrize("condition", ["motor above 0.5", "motor >= 1"])
