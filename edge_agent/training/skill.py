@@ -1,6 +1,7 @@
 """Whether estimates beat the target's mean by more than chance would."""
 
 import numpy as np
+from scipy.signal import correlate
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.training.dead_times import autocorrelation, whitened
@@ -27,7 +28,7 @@ def beats_the_mean(record: Record, estimates: Floats, means: Floats) -> bool:
     levels = np.column_stack([record.target[record.rows], estimates[record.rows]])
     levels -= levels.mean(axis=0)
     moves = whitened(levels, follows, autocorrelation(levels[:, 0], follows))
-    return ratio < _PLAINLY_BETTER or max(_agreement(levels, follows), _agreement(moves, follows)) > _STANDARD_ERRORS
+    return ratio < _PLAINLY_BETTER or max(_agreement(levels), _agreement(moves)) > _STANDARD_ERRORS
 
 
 def _error_ratio(estimates: Floats, guesses: Floats, target: Floats, rows: Ints) -> float:
@@ -35,9 +36,14 @@ def _error_ratio(estimates: Floats, guesses: Floats, target: Floats, rows: Ints)
     return float(error / guessed) if guessed else np.inf
 
 
-def _agreement(pair: Floats, follows: Ints) -> float:
-    """The two columns' correlation in standard errors, with Bartlett's allowance for their memory."""
-    a, b = pair.T
-    memory = autocorrelation(a, follows) * autocorrelation(b, follows)
-    correlation = a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or np.inf)
-    return float(correlation * np.sqrt(len(pair) * (1 - memory) / (1 + memory)))
+def _agreement(pair: Floats) -> float:
+    """The two columns' correlation in standard errors, by Bartlett's formula.
+
+    It is summed over all lags, since noise hides a long memory at lag one.
+    """
+    sizes = np.linalg.norm(pair, axis=0)
+    if not sizes.all():
+        return 0.0
+    a, b = (pair / sizes).T
+    own = [correlate(column, column, method="fft")[len(pair) - 1 :][: len(pair) // 4] for column in (a, b)]
+    return float(a @ b * np.sqrt(len(pair) / max(2 * own[0] @ own[1] - 1, 1)))

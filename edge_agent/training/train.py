@@ -92,6 +92,7 @@ def _require_skill(fitted: Fitted, validation: Validation, target: str, unit: st
         f'No model was saved: it is no better than the mean of "{target}", beyond what chance would give. On'
         " validation rows its RMSE is"
         f" {format_amount(model, unit, 4)}, and that of always guessing the mean is {format_number(mean, 4)}."
-        " Add tags that drive the target, export a longer period, or leave out stops (--running-when) and periods when"
-        " it read wrongly (--exclude). To keep such a model anyway, name a --method."
+        + (" A slow or short record shows such a gap by luck." if model < mean else "")
+        + " Add tags that drive the target, export a longer period, or leave out stops (--running-when) and periods"
+        " when it read wrongly (--exclude). To keep such a model anyway, name a --method."
     )

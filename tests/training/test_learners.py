@@ -176,11 +176,11 @@ def test_what_a_guided_network_is_shown_is_what_its_folded_weights_read_live():
     assert guide.fitted_on(record.rows.copy()).term is guidance.term
 
 
-@pytest.mark.parametrize(("rows", "ticks"), [(60, 10), (400, 40), (3000, 300)])
-def test_wandering_alike_is_no_skill_but_following_the_target_is(rows, ticks):
+@pytest.mark.parametrize(("rows", "ticks", "noise"), [(60, 10, 0), (400, 40, 0), (3000, 300, 0), (3000, 300, 0.7)])
+def test_wandering_alike_is_no_skill_but_following_the_target_is(rows, ticks, noise):
     def judged(seed, related):
         rng = np.random.default_rng(seed)
-        target, other = (wander(rng, rows + 2000, ticks)[-rows:] for _ in range(2))
+        target, other = (wander(rng, rows + 2000, ticks)[-rows:] + rng.normal(0, noise, rows) for _ in "ab")
         # A slow signal strays from its long-run mean, so a lucky level alone beats that mean.
         estimates = target + 0.5 * other if related else target.mean() + 0.1 * other
         return beats_the_mean(record_of([other], target), estimates, np.zeros(rows))
