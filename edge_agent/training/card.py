@@ -3,7 +3,8 @@
 It is part of the model's id, so it holds no clock time, path or machine detail.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from edge_agent.historian.table import Table
 from edge_agent.kernels import Floats
 from edge_agent.numbers import format_amount
 from edge_agent.training.dataset import Dataset
-from edge_agent.training.episodes import Episode, find_episodes
+from edge_agent.training.episodes import Episode
 from edge_agent.training.fitting import Fitted
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.periods import tick_name
@@ -75,19 +76,21 @@ def build_card(
         "dropped": [{"name": tag, "reason": reason} for tag, reason in dataset.dropped.items()],
     }
     card["warnings"] = [*dataset.warnings, *_warnings(card, dataset, fitted, warm_up_ticks)]
-    residuals = dataset.target - fitted.out_of_fold
-    if episodes := find_episodes(dataset.inputs, residuals, fitted.rows):
-        card["warnings"].append(_episode_warning(table, card["target"], episodes[:_NAMED_EPISODES]))
+    if fitted.episodes:
+        card["warnings"].append(_episode_warning(table, options, card["target"]["unit"], fitted.episodes))
     return card
 
 
-def _episode_warning(table: Table, target: Mapping[str, Any], episodes: Sequence[Episode]) -> str:
-    options = " ".join(f"--exclude {tick_name(table, one.first)}..{tick_name(table, one.last)}" for one in episodes)
-    excess = episodes[0].excess
+def _episode_warning(table: Table, options: TrainOptions, unit: str, episodes: Sequence[Episode]) -> str:
+    episodes = episodes[:_NAMED_EPISODES]
+    # --exclude goes by the time at which a sample was logged.
+    logged = partial(tick_name, table, later_ns=round(options.target_delay_ns / table.period_ns) * table.period_ns)
+    excludes = " ".join(f"--exclude {logged(one.first)}..{logged(one.last)}" for one in episodes)
+    sides = " or ".join(sorted({"above" if one.excess > 0 else "below" for one in episodes}))
     return (
-        f'For {"a time" if len(episodes) == 1 else "some periods"} "{target["name"]}" read up to'
-        f" {format_amount(abs(excess), target['unit'], 3)} {'above' if excess > 0 else 'below'} what the inputs"
-        f" explain, though they were ordinary. If it was wrong then, train again with {options}"
+        f'For {"a time" if len(episodes) == 1 else "some periods"} "{options.target}" read up to'
+        f" {format_amount(abs(episodes[0].excess), unit, 3)} {sides} what the inputs explain, though they were"
+        f" ordinary. If it was wrong then, train again with {excludes}"
     )
 
 

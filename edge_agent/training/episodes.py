@@ -7,7 +7,7 @@ from scipy.ndimage import find_objects, label, median_filter
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.training.calibration_inputs import Cloud
-from edge_agent.training.record import thinned
+from edge_agent.training.record import Record, thinned
 
 _MEDIAN_SAMPLES = 75
 # In standard deviations of the usual error: an episode reaches the first, and lasts while it is above the second.
@@ -23,11 +23,12 @@ class Episode(NamedTuple):
     excess: float  # Of the target over its estimate, at the worst.
 
 
-def find_episodes(inputs: Floats, residuals: Floats, rows: Ints) -> list[Episode]:
+def find_episodes(record: Record, residuals: Floats) -> list[Episode]:
     """The worst first. `residuals` [T] are the target less estimates from folds that left their tick out.
 
-    Where the inputs were unusual too, the model is as likely to be wrong as the sensor, and nothing is said.
+    Where the inputs were new to that fold, the model is as likely to be wrong as the sensor, and nothing is said.
     """
+    rows = record.rows
     if len(rows) < 4 * _MEDIAN_SAMPLES:
         return []
     usual = 1.48 * np.median(np.abs(residuals[rows]))
@@ -37,12 +38,14 @@ def find_episodes(inputs: Floats, residuals: Floats, rows: Ints) -> list[Episode
     episodes = []
     for period in periods[:_MOST_JUDGED]:
         excess = max(levels[period].min(), levels[period].max(), key=abs)
-        if abs(excess) > _PEAK * usual and _are_ordinary(inputs, rows[period], np.delete(rows, period)):
+        if abs(excess) > _PEAK * usual and _are_ordinary(record, rows[period]):
             episodes.append(Episode(int(rows[period][0]), int(rows[period][-1]), float(excess)))
     return episodes
 
 
-def _are_ordinary(inputs: Floats, rows: Ints, others: Ints) -> bool:
+def _are_ordinary(record: Record, rows: Ints) -> bool:
+    fold = record.folds[record.blocks_of(rows)[len(rows) // 2]]
+    inputs, others = record.signals, np.setdiff1d(record.fitted_in(fold), rows)
     cloud = Cloud.of(inputs[thinned(others, _JUDGED_ROWS)])
     own, usual = (cloud.distance(cloud.standardise(inputs[thinned(some, _JUDGED_ROWS)])) for some in (rows, others))
     return bool(np.median(own) <= np.quantile(usual, _ORDINARY_SHARE))

@@ -10,6 +10,7 @@ from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Ensemble, Member
 from edge_agent.training.conditioning import fit_scaling, signals_of, with_spike_guard
 from edge_agent.training.dataset import Dataset
+from edge_agent.training.episodes import Episode, find_episodes
 from edge_agent.training.learner import validate
 from edge_agent.training.linear import ridge_learner, usual_feature_sets
 from edge_agent.training.options import TrainOptions
@@ -39,6 +40,7 @@ class Fitted:
     validation_rows: Ints  # Those of the rolling validation, each estimated from earlier rows alone.
     candidates: tuple[Candidate, ...]
     baselines: Mapping[str, Floats]  # Their estimates on the validation rows.
+    episodes: list[Episode]
     beats_the_mean: bool  # By more than chance would.
 
 
@@ -96,6 +98,7 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
         validation_rows,
         candidates,
         {name: mean + deviation * baseline for name, baseline in baselines.items()},
+        find_episodes(record, deviation * (record.target - estimates)),
         beats_the_mean(record, estimates, means),
     )
 

@@ -58,9 +58,9 @@ def running_ticks(table: Table, condition: str) -> Flags:
     return running
 
 
-def tick_name(table: Table, tick: int) -> str:
+def tick_name(table: Table, tick: int, later_ns: int = 0) -> str:
     """As `--exclude` takes it."""
-    time_ns = int(table.time_ns[tick])
+    time_ns = int(table.time_ns[tick]) + later_ns
     return format_time(time_ns) if table.has_time else f"{time_ns / SECOND_NS:.12g}"
 
 

@@ -23,7 +23,7 @@ from edge_agent.networks.rbf import Rbf
 from edge_agent.networks.taps import Taps
 from edge_agent.training import genetic
 from edge_agent.training.clusters import k_means, squared_distances
-from edge_agent.training.guide import Guide
+from edge_agent.training.guide import Guidance, Guide
 from edge_agent.training.learner import Learner
 from edge_agent.training.options import Method, Spreads, TrainOptions
 from edge_agent.training.rbf_outputs import activations, solve_outputs
@@ -110,21 +110,24 @@ def rbf_learner(record: Record, guide: Guide, options: TrainOptions) -> Learner:
     # Eq. 15 depends on scale: with one more input, its units are too narrow to fire.
     guided = not options.current_inputs and options.spreads is not Spreads.PUBLISHED
 
-    def inputs(fitted: Ints, rows: Ints) -> Floats:
-        signals = record.signals[rows]
-        return np.column_stack([signals, guide.fitted_on(fitted).outputs[rows]]) if guided else signals
+    def guidance_of(rows: Ints) -> Guidance | None:
+        return guide.fitted_on(rows) if guided or options.linear_term else None
 
-    def target(fitted: Ints, rows: Ints) -> Floats:
-        return record.target[rows] - (guide.fitted_on(fitted).outputs[rows] if options.linear_term else 0)
+    def inputs(guidance: Guidance | None, rows: Ints) -> Floats:
+        signals = record.signals[rows]
+        return np.column_stack([signals, guidance.outputs[rows]]) if guidance and guided else signals
+
+    def target(guidance: Guidance | None, rows: Ints) -> Floats:
+        return record.target[rows] - (guidance.outputs[rows] if guidance and options.linear_term else 0)
 
     sample = thinned(record.rows, _SEARCH_ROWS)
     blocks = record.blocks_of(sample)
 
     def trial_of(fold: Fold, count: int) -> _Trial:
-        fitted, sampled = record.fitted_in(fold), sample[np.isin(blocks, fold.fitted_blocks)]
-        clustering = Clustering.of(inputs(fitted, sampled), count, options.seed, guided)
+        guidance, sampled = guidance_of(record.fitted_in(fold)), sample[np.isin(blocks, fold.fitted_blocks)]
+        clustering = Clustering.of(inputs(guidance, sampled), count, options.seed, guided)
         rows, weights = np.append(sampled, sample[blocks == fold.block]), recency_weights(len(sampled), _RECENCY)
-        return _Trial(clustering, clustering.distances(inputs(fitted, rows)), target(fitted, rows), weights)
+        return _Trial(clustering, clustering.distances(inputs(guidance, rows)), target(guidance, rows), weights)
 
     def trials_of(count: int) -> list[_Trial]:
         return [trial_of(fold, count) for fold in record.folds]
@@ -137,16 +140,17 @@ def rbf_learner(record: Record, guide: Guide, options: TrainOptions) -> Learner:
     best = min((_choose(trials_of(count), count, options) for count in counts), key=lambda choice: choice.error)
 
     def fit(rows: Ints) -> tuple[Member, ...]:
-        clustering = Clustering.of(inputs(rows, thinned(rows, _CLUSTERED_ROWS)), best.centres, options.seed, guided)
+        guidance = guidance_of(rows)
+        clustering = Clustering.of(inputs(guidance, thinned(rows, _CLUSTERED_ROWS)), best.centres, options.seed, guided)
         spreads, weights = best.rule(clustering), recency_weights(len(rows), _RECENCY)
         moments = np.zeros((len(spreads) + 2, len(spreads) + 2))
         for places in chunks(np.arange(len(rows))):
-            fired = activations(clustering.distances(inputs(rows, rows[places])), spreads)
-            moments += moments_of(fired, target(rows, rows[places]), weights[places])
+            fired = activations(clustering.distances(inputs(guidance, rows[places])), spreads)
+            moments += moments_of(fired, target(guidance, rows[places]), weights[places])
         solution = solve_outputs(moments, clustering.centres, spreads, np.array([best.penalty]))[:, 0]
         network = Rbf(clustering.scales, clustering.centres, spreads, solution[1:])
-        term = Term(taps, network, guide.fitted_on(rows).term if guided else None)
-        return (Member((guide.fitted_on(rows).term, term) if options.linear_term else (term,), float(solution[0])),)
+        term = Term(taps, network, guidance.term if guidance and guided else None)
+        return (Member((guidance.term, term) if guidance and options.linear_term else (term,), float(solution[0])),)
 
     settings = f"{best.centres} centres, {best.wording}, penalty {best.penalty:g}"
     return Learner(settings + (", on top of linear" if options.linear_term else ""), record, fit)

@@ -188,20 +188,29 @@ def test_stops_that_were_not_declared_are_warned_of():
     assert any("--running-when" in warning for warning in model.card["warnings"])
 
 
-def test_a_period_in_which_the_hard_sensor_drifted_is_named_as_exclude_takes_it():
-    columns = mill(3000)
+@pytest.mark.parametrize("delay_s", [0, 120])
+def test_a_period_in_which_the_hard_sensor_drifted_is_named_as_exclude_takes_it(delay_s):
+    columns, options = mill(3000), {"target_delay_ns": delay_s * 10**9}
+    columns["flow"] = np.roll(columns["flow"], delay_s)
     columns["flow"][1200:1400] += np.linspace(0, 4, 200)
-    warning = fit(columns).card["warnings"][-1]
+    warning = fit(columns, **options).card["warnings"][-1]
     period = warning.partition("--exclude ")[2]
     assert "above what the inputs explain" in warning
     assert [float(end) for end in period.split("..")] == pytest.approx([1240, 1400], abs=25)
-    assert fit(columns, exclude=(period,)).card["warnings"] == []
+    assert fit(columns, exclude=(period,), **options).card["warnings"] == []
 
 
 def test_a_period_of_unusual_inputs_is_not_blamed_on_the_hard_sensor():
     columns = mill(3000)
     columns["other"][1200:1400] += 4.5
     columns["flow"][1200:1400] += 4
+    assert not any("what the inputs explain, though" in warning for warning in fit(columns).card["warnings"])
+
+
+def test_a_mode_that_begins_late_is_not_blamed_on_the_hard_sensor():
+    columns = mill(3000) | {"pump": np.zeros(3000)}
+    columns["pump"][2600:2750] = columns["pump"][2800:2980] = 1
+    columns["flow"] += 4 * columns["pump"]
     assert not any("what the inputs explain, though" in warning for warning in fit(columns).card["warnings"])
 
 
