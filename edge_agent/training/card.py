@@ -17,7 +17,7 @@ from edge_agent.training.dataset import Dataset
 from edge_agent.training.episodes import Episode
 from edge_agent.training.fitting import Fitted
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.periods import tick_name
+from edge_agent.training.periods import on_grid_ns, tick_name
 from edge_agent.training.probing import LONGEST_WARM_UP_TICKS, Effect
 
 _NAMED_EPISODES = 3
@@ -84,7 +84,7 @@ def build_card(
 def _episode_warning(table: Table, options: TrainOptions, unit: str, episodes: Sequence[Episode]) -> str:
     episodes = episodes[:_NAMED_EPISODES]
     # --exclude goes by the time at which a sample was logged.
-    logged = partial(tick_name, table, later_ns=round(options.target_delay_ns / table.period_ns) * table.period_ns)
+    logged = partial(tick_name, table, later_ns=on_grid_ns(table, options.target_delay_ns))
     excludes = " ".join(f"--exclude {logged(one.first)}..{logged(one.last)}" for one in episodes)
     sides = " or ".join(sorted({"above" if one.excess > 0 else "below" for one in episodes}))
     return (

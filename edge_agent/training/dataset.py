@@ -13,7 +13,7 @@ from edge_agent.tags import Quality
 from edge_agent.training.mechanism import derived_inputs
 from edge_agent.training.options import TrainOptions
 from edge_agent.training.outliers import outlying_inputs, outlying_samples
-from edge_agent.training.periods import running_ticks, tick_name, ticks_within
+from edge_agent.training.periods import on_grid_ns, running_ticks, tick_name, ticks_within
 from edge_agent.training.screening import impossible_values, repeats, unfit_inputs
 
 FEWEST_SAMPLES = 40
@@ -156,7 +156,7 @@ def _target(
 def _moved_back(target: Floats, table: Table, delay_ns: int) -> Floats:
     """Each sample at the tick in which it was taken, if the table has that tick."""
     logged = np.flatnonzero(np.isfinite(target))
-    taken_ns = table.time_ns[logged] - round(delay_ns / table.period_ns) * table.period_ns
+    taken_ns = table.time_ns[logged] - on_grid_ns(table, delay_ns)
     ticks = np.searchsorted(table.time_ns, taken_ns)
     found = table.time_ns[ticks] == taken_ns
     moved = np.full_like(target, np.nan)

@@ -45,7 +45,8 @@ def find_episodes(record: Record, residuals: Floats) -> list[Episode]:
 
 def _are_ordinary(record: Record, rows: Ints) -> bool:
     fold = record.folds[record.blocks_of(rows)[len(rows) // 2]]
-    inputs, others = record.signals, np.setdiff1d(record.fitted_in(fold), rows)
-    cloud = Cloud.of(inputs[thinned(others, _JUDGED_ROWS)])
-    own, usual = (cloud.distance(cloud.standardise(inputs[thinned(some, _JUDGED_ROWS)])) for some in (rows, others))
+    others = np.setdiff1d(record.fitted_in(fold), rows)
+    during, elsewhere = (record.signals[thinned(some, _JUDGED_ROWS)] for some in (rows, others))
+    cloud = Cloud.of(elsewhere)
+    own, usual = (cloud.distance(cloud.standardise(inputs)) for inputs in (during, elsewhere))
     return bool(np.median(own) <= np.quantile(usual, _ORDINARY_SHARE))

@@ -38,3 +38,8 @@ def validate(learner: Learner) -> Validated:
         members = learner.fit(record.fitted_in(fold))
         estimates[fold.ticks], spreads[fold.ticks] = record.estimates(members, fold.ticks)
     return Validated(learner, estimates, spreads)
+
+
+def merits(errors: Floats, softness: float) -> Floats:
+    """1 for the least of these squared errors, and 1/e for one that is above it by the share `softness`."""
+    return np.asarray(np.exp((1 - errors / errors.min()) / softness))

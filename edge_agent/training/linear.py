@@ -19,7 +19,7 @@ from edge_agent.networks.ensemble import Member, Term
 from edge_agent.networks.linear import Linear
 from edge_agent.networks.taps import Taps
 from edge_agent.training.dead_times import Responses, retention_of
-from edge_agent.training.learner import Learner
+from edge_agent.training.learner import Learner, merits
 from edge_agent.training.record import Record, chunks
 from edge_agent.training.ridge import PENALTIES, solve_path, squared_errors
 
@@ -30,7 +30,6 @@ MOST_FEATURES = 1000
 _AUTOCORRELATIONS = (0.0, 0.5, 0.8, 0.95)
 _GAIN_PENALTIES = (0.0, 0.02, 0.5)
 _PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)
-# A regression whose squared error is this much above the best one's counts 1/e as much.
 _SOFTNESS = 0.05
 _SMALLEST_WEIGHT = 0.05
 
@@ -85,7 +84,7 @@ def _learner(
             affordable[name] = taps
     regressions = [_Regression(name, *loss, penalties) for name in affordable for loss in losses]
     errors = _validation_errors(record, _Bank(affordable), regressions)
-    weights = np.exp((1 - (errors + 1e-12) / (errors.min() + 1e-12)) / softness)
+    weights = merits(errors + 1e-12, softness)
     weights[weights < _SMALLEST_WEIGHT] = 0
     weights /= weights.sum()
 

@@ -58,6 +58,11 @@ def running_ticks(table: Table, condition: str) -> Flags:
     return running
 
 
+def on_grid_ns(table: Table, duration_ns: int) -> int:
+    """The nearest whole number of periods."""
+    return round(duration_ns / table.period_ns) * table.period_ns
+
+
 def tick_name(table: Table, tick: int, later_ns: int = 0) -> str:
     """As `--exclude` takes it."""
     time_ns = int(table.time_ns[tick]) + later_ns

@@ -11,8 +11,9 @@ from edge_agent.networks.ensemble import Embedding
 from edge_agent.training.dead_times import find_responses
 from edge_agent.training.elman import Context, ElmanDesign, elman_learner
 from edge_agent.training.guide import Guide
-from edge_agent.training.learner import Learner, Validated
+from edge_agent.training.learner import Learner, Validated, merits
 from edge_agent.training.linear import linear_learner
+from edge_agent.training.manifold import fit_manifold
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.rbf import rbf_learner
 from edge_agent.training.record import Record
@@ -39,7 +40,6 @@ _GUIDED_ELMAN_SIZES = Sizes(levels=0.6, moves=0.5, guide=1.0, slower_than_ticks=
 _PERCEPTRON_SIZES = Sizes(levels=0.6, moves=0.3)
 _GUIDED_PERCEPTRON_SIZES = Sizes(levels=0.5, moves=0.3, guide=2.0, slower_than_ticks=np.inf)
 
-# A candidate whose squared error is this much above the best one's counts 1/e as much.
 _SOFTNESS = 0.1
 _SMALLEST_SHARE = 0.05
 # The embedding costs more per tick than all the networks together, so it must beat every other candidate by this.
@@ -99,8 +99,6 @@ def _auto_searches(record: Record, options: TrainOptions) -> dict[str, Search]:
 
 def _manifold_learner(record: Record, view_of: Callable[[Record], View], design: ElmanDesign, seed: int) -> Learner:
     """The network reads the manifold coordinates beside the inputs."""
-    from edge_agent.training.manifold import fit_manifold  # scipy.signal is slow to import.
-
     manifold = fit_manifold(*record.excerpt(_MANIFOLD_TICKS), seed)
     abnormal = manifold.abnormal(record.signals)
     record = replace(record, signals=np.hstack([record.signals, manifold.embed(record.signals)]))
@@ -115,6 +113,6 @@ def shares_of(candidates: Sequence[Validated]) -> Floats:
     plain = np.array([candidate.learner.embedding is None for candidate in candidates])
     taken = plain | (errors < _EMBEDDING_MARGIN**2 * errors[plain].min(initial=np.inf))
     shares = np.zeros(len(candidates))
-    shares[taken] = np.exp((1 - errors[taken] / errors[taken].min()) / _SOFTNESS)
+    shares[taken] = merits(errors[taken], _SOFTNESS)
     shares[shares < _SMALLEST_SHARE * shares.sum()] = 0
     return np.asarray(shares / shares.sum())
