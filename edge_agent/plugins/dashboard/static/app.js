@@ -89,6 +89,7 @@ function expire() {
 }
 
 addEventListener("hashchange", route);
+addEventListener("acted", refresh);
 // A browser slows the timers of a hidden tab.
 document.addEventListener("visibilitychange", () => {
   expire();

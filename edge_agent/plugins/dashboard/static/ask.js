@@ -13,6 +13,7 @@ export async function ask(what, query, patienceMs = 30000) {
     const signal = AbortSignal.timeout(patienceMs);
     const response = await fetch(`api/${what}?${new URLSearchParams(query)}`, { signal });
     status = response.status;
+    if (status === 401) dispatchEvent(new Event("refused"));
     if (response.ok) return await response.json();
   } catch {
     // Refused, cut off or timed out: to the viewer these are one thing.

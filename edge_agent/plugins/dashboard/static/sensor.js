@@ -1,5 +1,6 @@
 // One sensor: its alarms, its values, its trends, its inputs and its model.
 
+import { alarmActions, sensorActions } from "./actions.js";
 import { ask, follower } from "./ask.js";
 import { fill, h } from "./dom.js";
 import { NONE, duration, instant, lately, number, sentence, signed } from "./format.js";
@@ -13,6 +14,7 @@ const SOURCES = { hard: "hard sensor", estimate: "estimate", corrected: "correct
 export function sensorPage(name) {
   const title = h("div.title");
   const alarms = h("div.alarms");
+  const actions = h("div.actions");
   const values = h("div.tiles.values");
   const inputs = h("div.scroll.inputs");
   const card = h("div.card");
@@ -29,6 +31,7 @@ export function sensorPage(name) {
     const facts = [result && `NE 107: ${sentence(result.health)}`, `Every ${duration(sensor.period_ms)}`, `Model ${sensor.model}`];
     fill(title, h("h1", name), badge(condition), h("span.reason", result?.reason), h("span.note", facts.filter(Boolean).join("  ·  ")));
     fill(alarms, sensor.alarms.map((alarm) => alarmLine(alarm, answering, sensor.agent.now)));
+    fill(actions, sensorActions(sensor, answering));
     fill(values, tiles(sensor, result));
     fill(inputs, table(["Tag", ">Value", "", "Training range", "State"], sensor.inputs.map((one) => inputRow(one, live))));
     trend.show(sensor, live, answering);
@@ -43,6 +46,7 @@ export function sensorPage(name) {
     nodes: [
       title,
       alarms,
+      actions,
       values,
       h("div.columns", trend.node, panel(h("h2", "Inputs"), inputs)),
       log.node,
@@ -64,6 +68,7 @@ function alarmLine(alarm, current, now) {
     h("b", alarm.condition.label),
     h("span.message", alarm.condition.detail),
     h("span.note", when.filter(Boolean).join("  ·  ")),
+    alarmActions(alarm, current),
   );
 }
 
