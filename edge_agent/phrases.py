@@ -1,5 +1,6 @@
 """Names and counts in messages."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,12 @@ from typing import Any
 def printable(text: str) -> str:
     """A tag's name or a server's words, with nothing in it that a terminal would act on."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def natural_order(name: str) -> tuple[tuple[str | int, ...], str]:
+    """A sort key that puts `mill2` before `mill10`, whatever their case."""
+    parts = re.split("([0-9]{1,18})", name.casefold())
+    return tuple(int(part) if index % 2 else part for index, part in enumerate(parts)), name
 
 
 def counted(count: int, noun: str) -> str:

@@ -34,6 +34,7 @@ class SensorInfo:
     hard_sensor: str | None
     inputs: tuple[InputInfo, ...]
     card: Mapping[str, Any]
+    plant_unit: str | None = None  # The mill or line that it belongs to. Sort these by `phrases.natural_order`.
 
 
 class Inlet(Protocol):

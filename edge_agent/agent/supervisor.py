@@ -103,7 +103,8 @@ class Plan:
 
     @cached_property
     def sensors(self) -> list[SensorInfo]:
-        return [sensor_info(sensor) for sensor in self.lineup.sensors]
+        written = self.lineup.setup.config.sensors
+        return [sensor_info(sensor, written[sensor.name].plant_unit) for sensor in self.lineup.sensors]
 
 
 class Supervisor:

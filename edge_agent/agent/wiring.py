@@ -22,7 +22,7 @@ def tag_rules(config: Config, sensors: Sequence[SensorSettings]) -> list[TagRule
     ]
 
 
-def sensor_info(sensor: SensorSettings) -> SensorInfo:
+def sensor_info(sensor: SensorSettings, plant_unit: str | None) -> SensorInfo:
     model, calibration = sensor.model, sensor.model.calibration
     trained = zip(model.inputs, sensor.tags_of(model), calibration.low.tolist(), calibration.high.tolist(), strict=True)
     # A display that is scaled to the range should still show an estimate a little outside the training data.
@@ -38,4 +38,5 @@ def sensor_info(sensor: SensorSettings) -> SensorInfo:
         hard_sensor=sensor.hard_sensor,
         inputs=tuple(InputInfo(tag, model.units.get(name) or None, least, most) for name, tag, least, most in trained),
         card=model.card,
+        plant_unit=plant_unit,
     )

@@ -71,6 +71,8 @@ class Reference(Section):
 class Sensor(Section):
     model: ConfigPath
     """The file that `edge-agent train` wrote."""
+    plant_unit: Annotated[str, Field(min_length=1, max_length=64)] | None = None
+    """The mill or line that `check`, `status` and the dashboard list it under. In `for_each`, the unit by default."""
     target: str | None = None
     """The model's target. Needed to change it."""
     unit: str | None = None

@@ -38,6 +38,18 @@ async def test_adding_a_sensor_disturbs_neither_the_others_nor_the_connections(m
         assert list(agent.sensors) == ["mill", "twin"] and agent.calls == ["open"]
 
 
+async def test_a_change_of_plant_unit_alone_resets_nothing(mill, running):
+    async with running(mill.save()) as agent:
+        await agent.next(quality="good")
+        since = len(agent.ticks)
+        mill.config["sensors"]["mill"]["plant_unit"] = "Mill 2"
+        mill.save()
+        assert "sensors_changed" not in (await agent.ask("reload"))["changes"]
+        await agent.next()
+        assert {one.quality.label for one in agent.results(since=since)} == {"good"}
+        assert agent.sensors["mill"].plant_unit == (await agent.ask("status"))["sensors"][0]["plant_unit"] == "Mill 2"
+
+
 async def test_a_bad_config_model_port_or_secret_changes_nothing(mill, running, ids):
     async with running(config := mill.save()) as agent:
         await agent.next(quality="good")

@@ -115,6 +115,7 @@ class Commands:
         choice, ends_ns = agent.lineup.choices[sensor.name], point.maintenance_ends_ns
         return {
             "name": sensor.name,
+            "plant_unit": agent.lineup.setup.config.sensors[sensor.name].plant_unit,
             "unit": model.units.get(model.target) or None,
             "period": format_duration(model.period_ns),
             "hard_sensor": sensor.hard_sensor,
