@@ -41,7 +41,7 @@ def realistic(number, sensors):
     results = [
         each._replace(**dict(zip(keys, row, strict=True))) for each, row in zip(plain.results, rows, strict=True)
     ]
-    return type(plain)(plain.frame, results)
+    return plain._replace(results=plain.results.of(results))
 
 
 @contextmanager

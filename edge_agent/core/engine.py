@@ -13,6 +13,7 @@ from edge_agent.core.frame import Frame
 from edge_agent.core.outcome import Moment, Notice, Outcome, Tick
 from edge_agent.core.point import Point
 from edge_agent.core.result import Result
+from edge_agent.core.results import Results, Roster
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.shadow import ShadowScore
 from edge_agent.core.stored import Count, checked
@@ -39,6 +40,7 @@ class Engine:
         self._due: dict[int, list[Point]] = {}
         for point in points.values():
             self._due.setdefault(point.settings.model.period_ns, []).append(point)
+        self._rosters: dict[int, Roster] = {}
         self._bound: dict[int, tuple[str, ...]] = {}
 
     @property
@@ -65,7 +67,9 @@ class Engine:
                 new_changes, new_notices = point.take_events()
                 changes += new_changes
                 notices += new_notices
-        return Tick(frame, results, changes, shadows, notices)
+        made = Results.of(results)
+        made.roster = self._rosters.setdefault(frame.period_ns, made.roster)
+        return Tick(frame, made, changes, shadows, notices)
 
     def points_for(self, period_ns: int, tags: tuple[str, ...]) -> list[Point]:
         """The sensors of a period, ready for frames of these tags."""

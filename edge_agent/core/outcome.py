@@ -7,6 +7,7 @@ from typing import NamedTuple
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.frame import Frame
 from edge_agent.core.result import Result
+from edge_agent.core.results import Results
 
 
 class Moment(NamedTuple):
@@ -30,10 +31,9 @@ class Outcome(NamedTuple):
     notices: list[Notice]
 
 
-@dataclass(frozen=True, slots=True)
-class Tick:
+class Tick(NamedTuple):
     frame: Frame
-    results: Sequence[Result]  # One for each sensor that was due.
+    results: Results  # One for each sensor that was due.
     alarms: Sequence[Alarm] = ()  # The changes, oldest first.
     shadows: Sequence[Result] = ()  # Of candidate models. Never published as estimates.
     notices: Sequence[Notice] = ()

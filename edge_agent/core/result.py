@@ -178,7 +178,7 @@ class Result(NamedTuple):
 
 @record
 class Row:
-    """A result as the tick writes it. A word is its code, and a time is steady time."""
+    """A result as the tick writes it. A word is its code: its place in `Field.words`."""
 
     value: float
     quality: int

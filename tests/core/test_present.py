@@ -2,13 +2,16 @@ from dataclasses import replace
 
 from edge_agent.core.outcome import Tick
 from edge_agent.core.present import Present
+from edge_agent.core.results import Results
 from edge_agent.durations import SECOND_NS
 from tests.recorder.ticks import result, tick
 
 
 def taken(period_s):
     present, latest = Present(), result(0, 80.0)
-    present.take(Tick(replace(tick(0, [latest], period_s=period_s).frame, sampled_ns=100 * SECOND_NS), [latest]))
+    present.take(
+        Tick(replace(tick(0, [latest], period_s=period_s).frame, sampled_ns=100 * SECOND_NS), Results.of([latest]))
+    )
     return present
 
 
@@ -23,3 +26,27 @@ def test_a_changed_sensor_has_no_result():
     present = taken(1)
     present.keep_only(["kiln"])
     assert "mill" not in present and present.result("mill", 100 * SECOND_NS) is None
+
+
+def test_each_sensor_is_shown_once_and_from_its_latest_tick():
+    present, whole = Present(), tick(0, [result(0, 1.0), result(0, 2.0, name="kiln")])
+    now_ns = whole.frame.sampled_ns
+
+    def shown():
+        return sorted((one.sensor, one.value) for one in present.results(now_ns))
+
+    present.take(whole)
+    present.take(tick(1, [result(1, 3.0, name="kiln")]))  # A preview.
+    assert shown() == [("kiln", 3.0), ("mill", 1.0)]
+    present.take(whole)
+    assert shown() == [("kiln", 2.0), ("mill", 1.0)]
+    present.keep_only(["kiln"])
+    assert shown() == [("kiln", 2.0)]
+    present.take(whole)
+    assert shown() == [("kiln", 2.0), ("mill", 1.0)] and len(list(present.batches(now_ns))) == 1
+
+
+def test_results_come_back_from_their_columns():
+    given = [result(0, 1.0, suspect="dp", due_ns=5), result(0, None, name="kiln"), result(0, 2.0, name="dryer")]
+    results = Results.of(given)
+    assert list(results) == given and list(results[1:]) == given[1:] and results[-2] == results.get("kiln") == given[1]

@@ -16,6 +16,7 @@ from rich.console import Console
 
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Drift, Result
+from edge_agent.core.results import Results
 from edge_agent.demo.observations import TREND_TICKS, Observations
 from edge_agent.demo.site import KILN_SENSOR, MILL_SENSOR, Ports
 from edge_agent.demo.story import run_demo
@@ -85,7 +86,7 @@ def test_the_view_fits_the_terminal_and_shows_no_number_for_a_bad_estimate(width
     for tick in range(2 * TREND_TICKS):
         mill = Result(0, MILL_SENSOR, 90 - tick / 200, Quality.GOOD, None, 0, 0, 90.0, Drift.ALARM, "air_flow", "id")
         kiln = Result(0, KILN_SENSOR, None, Quality.BAD, "[red] is gone", None, None, None, Drift.SUSPENDED, None, "id")
-        seen.offer(Tick(None, [mill, kiln]))
+        seen.offer(Tick(None, Results.of([mill, kiln])))
     console = Console(file=io.StringIO(), width=width)
     console.print(panel(seen, width, height))
     shown = console.file.getvalue()

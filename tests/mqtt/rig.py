@@ -11,6 +11,7 @@ from edge_agent.core.alarms.alarm import Alarm, Cause
 from edge_agent.core.frame import Frame
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Drift, Result
+from edge_agent.core.results import Results
 from edge_agent.durations import SECOND_NS
 from edge_agent.plugins.mqtt.output import MqttOutput
 from edge_agent.plugins.mqtt.settings import MqttConnection, MqttPublish, MqttTag, SparkplugTag
@@ -111,7 +112,7 @@ def tick(number, sensors=("air",), **changes):
     time_ns, value = START_NS + number * SECOND_NS, float(number)
     result = Result(time_ns, "", value, Quality.GOOD, None, value - 1, value + 1, value, Drift.OK, None, "3f9a")
     frame = Frame(time_ns, time_ns, SECOND_NS, (), np.zeros(0), np.zeros(0, np.int8), {}, monotonic_ns())
-    return Tick(frame, [result._replace(sensor=name, **changes) for name in sensors])
+    return Tick(frame, Results.of(result._replace(sensor=name, **changes) for name in sensors))
 
 
 def alarm_changes(*events, sensor="air"):

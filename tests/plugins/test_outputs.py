@@ -10,6 +10,7 @@ import pytest
 
 from edge_agent.core.outcome import Tick
 from edge_agent.core.present import Present
+from edge_agent.core.results import Results
 from edge_agent.core.sampler import Sampler
 from edge_agent.durations import SECOND_NS
 from edge_agent.plugins import plugin_of, registered
@@ -69,7 +70,7 @@ class Agent:
         self.second += 1
         results = [result(self.second, value, name=name) for name in self.names]
         frame = tick(self.second, results, period_s=PERIOD_S).frame
-        made = Tick(replace(frame, sampled_ns=frame.sampled_ns - age_s * SECOND_NS), results)
+        made = Tick(replace(frame, sampled_ns=frame.sampled_ns - age_s * SECOND_NS), Results.of(results))
         self.present.take(made)
         self.output.offer(made)
 

@@ -8,6 +8,7 @@ from edge_agent.core.alarms.alarm import Alarm, Cause, Event
 from edge_agent.core.frame import Frame
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import BestSource, Drift, Health, Result
+from edge_agent.core.results import Results
 from edge_agent.durations import SECOND_NS
 from edge_agent.ports import InputInfo, SensorInfo
 from edge_agent.tags import Quality
@@ -43,7 +44,7 @@ def tick(second, results, tags=None, uncertain=(), period_s=1):
         Frame(
             at(second), at(second), round(period_s * SECOND_NS), tuple(tags), values, qualities, {}, time.monotonic_ns()
         ),
-        results,
+        Results.of(results),
     )
 
 

@@ -14,6 +14,7 @@ from edge_agent.config.load import load_config
 from edge_agent.core.frame import Frame
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Drift, Result
+from edge_agent.core.results import Results
 from edge_agent.plugins.opcua.settings import WRITTEN_QUALITIES, WriteBack
 from edge_agent.plugins.opcua.write_back import WriteBackOutput
 from edge_agent.tags import Quality
@@ -30,7 +31,7 @@ class Dcs:
     def offer(self, value, quality=Quality.GOOD, drift=Drift.OK, period_s=60, **fields):
         frame = Frame(0, 0, period_s * 10**9, (), np.empty(0), np.empty(0, np.int8), {}, monotonic_ns())
         result = Result(0, "air", value, quality, None, None, None, None, drift, None, "m", **fields)
-        self.output.offer(Tick(frame, [result]))
+        self.output.offer(Tick(frame, Results.of([result])))
 
     def writes(self):
         ours = (write for write in self.server.ask_now("writes") if write[0].startswith(f"{self.folder}."))
