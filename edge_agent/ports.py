@@ -10,6 +10,7 @@ from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.outcome import Outcome, Tick
 from edge_agent.core.present import Present
 from edge_agent.core.result import Result
+from edge_agent.core.wear import Wear
 from edge_agent.tags import LinkStatus, Reading
 
 
@@ -141,3 +142,4 @@ class Services:
     vitals: Callable[[], Vitals]
     sources: Mapping[str, Source]  # Those that run, by connection.
     card_of: Callable[[str], Any]  # By the sensor's name: its model's card, as `reports.card.sheet` gives it.
+    wear_of: Callable[[str], Wear]

@@ -1,6 +1,7 @@
 """What a source says about a tag and about its link."""
 
 import math
+import re
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -60,3 +61,16 @@ class LinkStatus(NamedTuple):
     @classmethod
     def down(cls, connection: str, reason: str) -> "LinkStatus":
         return cls(connection, None, reason)
+
+
+_NO_LINK = re.compile('has no link [(]"(.+?)": ')
+
+
+def no_link(connection: str, trouble: str) -> str:
+    """The reason of a tag whose link is down."""
+    return f'has no link ("{connection}": {trouble})'
+
+
+def lost_link(reason: str | None) -> str | None:
+    """The connection that a tag's or a result's reason blames, if it does."""
+    return found[1] if reason and (found := _NO_LINK.search(reason)) else None

@@ -81,6 +81,7 @@ class Agent:
             self.vitals,
             self.supervisor.sources,
             lambda sensor: sheet(self.engine.point(sensor).settings.model),
+            lambda sensor: self.engine.point(sensor).estimator.wear(self.tick_loop.moment()),
         )
         self._counters = {"reloads_total": 0, "reloads_refused_total": 0}
 

@@ -13,12 +13,20 @@ def command(
     sensor: SensorArgument = None,
     cause: CauseArgument = None,
     everything: Annotated[bool, typer.Option("--all", help="The alarms of every sensor.")] = False,
+    link: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The alarms that this lost connection caused.")
+    ] = None,
     comment: CommentOption = None,
 ) -> None:
     """Acknowledge a sensor's alarms, or the one that is named."""
     if everything and sensor:
         raise InputError("--all means every sensor. Leave out either it or the sensor.")
-    alarms = tell(config, "ack", sensor=sensor, cause=cause, everything=everything, comment=comment)["alarms"]
+    if link and sensor:
+        raise InputError("--link means every sensor on that connection. Leave out either it or the sensor.")
+    everything = everything or link is not None
+    alarms = tell(config, "ack", sensor=sensor, cause=cause, everything=everything, link=link, comment=comment)[
+        "alarms"
+    ]
     show_alarms(alarms)
     if not alarms:
         typer.echo("No alarm is waiting to be acknowledged.")

@@ -63,10 +63,12 @@ class Acknowledge(Action):
 
     cause: str | None = None  # None means all of the sensor's alarms that wait.
     everything: bool = False  # Of every sensor.
+    link: str | None = None  # Only the alarms under this lost connection.
 
     def apply(self, point: Point, now: Moment, user: str) -> Outcome:
         # Shelved alarms are out of sight, so nobody has seen them to acknowledge.
         waiting = _causes(point, lambda alarm: not alarm.acknowledged and alarm.state is not AlarmState.SHELVED)
+        waiting = [cause for cause in waiting if self.link in (None, point.annunciator.alarms[cause].link)]
         causes = waiting if self.cause is None else [_cause(self.cause)]
         return self._changed(*(point.annunciator.acknowledge(cause, now, user, self.comment) for cause in causes))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from edge_agent.core.actions import Acknowledge, Action
 from edge_agent.core.alarms.alarm import Alarm
+from edge_agent.core.alarms.outages import Outages
 from edge_agent.core.frame import Frame
 from edge_agent.core.outcome import Moment, Notice, Outcome, Tick
 from edge_agent.core.point import Point
@@ -37,6 +38,7 @@ class Engine:
             if old is not None and point is not old:
                 point.restore(old.snapshot())
         self._points = points
+        self._outages = Outages(points)
         self._due: dict[int, list[Point]] = {}
         for point in points.values():
             self._due.setdefault(point.settings.model.period_ns, []).append(point)
@@ -69,7 +71,7 @@ class Engine:
                 notices += new_notices
         made = Results.of(results)
         made.roster = self._rosters.setdefault(frame.period_ns, made.roster)
-        return Tick(frame, made, changes, shadows, notices)
+        return Tick(frame, made, self._outages.follow(frame, made, changes), shadows, notices)
 
     def points_for(self, period_ns: int, tags: tuple[str, ...]) -> list[Point]:
         """The sensors of a period, ready for frames of these tags."""

@@ -14,6 +14,7 @@ from edge_agent.core.handover import hand_over, quantity_of
 from edge_agent.core.learning.learner import Learner
 from edge_agent.core.learning.recall import Recall
 from edge_agent.core.model.mechanism import pack
+from edge_agent.core.outcome import Moment
 from edge_agent.core.records import Records, by_name, columns_of, field_names, fill, new_records
 from edge_agent.core.result import FIELDS, NO_TIME, Kind, Result, Row
 from edge_agent.core.settings import SensorSettings
@@ -26,6 +27,7 @@ from edge_agent.core.tick.inputs import InputState
 from edge_agent.core.tick.plan import PAST_SLOTS, SLOTS, TRUSTED_SAMPLES, Plan, input_records, plan_record
 from edge_agent.core.tick.state import State
 from edge_agent.core.tick.step import run_ticks
+from edge_agent.core.wear import Wear, wear_of
 from edge_agent.kernels import Floats, Ints
 
 # A result is picked from a row's values, followed by these four.
@@ -114,6 +116,13 @@ class Estimator:
         if why:
             values[-1] = reasons.reason(settings, self.tags, Why(why), row[_WHY_TAG], troubles)
         return tuple.__new__(Result, _pick_result(values))
+
+    def delay_ticks(self, of_verdict: bool) -> int:
+        """How long an alarm waits, if it follows from a verdict or else from a failure."""
+        return int(self._plan.verdict_delay_ticks if of_verdict else self._plan.failure_delay_ticks)
+
+    def wear(self, now: Moment) -> Wear:
+        return wear_of(self.state, self._saved["means"], now)
 
     @property
     def believes_hard_sensor(self) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from edge_agent.core.frame import Frame
 from edge_agent.durations import SECOND_NS, format_duration
-from edge_agent.tags import LinkStatus, Quality, Reading, Relay
+from edge_agent.tags import LinkStatus, Quality, Reading, Relay, no_link
 
 _NEVER_NS = np.iinfo(np.int64).max
 _JITTER_NS = 3 * SECOND_NS // 2  # Of a sample's delay, with its time cut to whole seconds.
@@ -237,7 +237,7 @@ class Sampler:
     def _reason(self, column: int, links: dict[str, str | None], now_ns: int) -> str:
         rule, reading = self._rules[column], self._readings[column]
         if trouble := links[rule.connection]:
-            return f'has no link ("{rule.connection}": {trouble})'
+            return no_link(rule.connection, trouble)
         if reading is None:
             return "has not reported yet"
         if reading.quality is not Quality.BAD and self._stale_ns[column] < now_ns:

@@ -141,7 +141,7 @@ def test_the_advice_follows_the_best_value(hard_gain, input_gain):
 
 def test_a_size_in_an_alarm_is_given_as_past():
     for tag in ("flow", "feed"):
-        assert "when this was reported)" in Watch(spoiled(1500, tag, 200, 0.1, ramp=600)).alarms[-1].message
+        assert "when raised)" in Watch(spoiled(1500, tag, 200, 0.1, ramp=600)).alarms[-1].message
 
 
 @pytest.mark.parametrize(("ramp", "gain"), [(2000, -0.1), (12_000, 0.1)])

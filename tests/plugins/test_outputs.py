@@ -43,7 +43,7 @@ class Agent:
         is_published = self.plugin.publish and self.key in self.plugin.publish.model_fields
         self.config = self.rig.config(**({"publish": block} if is_published else block))
         vitals = Vitals("unit3", True, {}, {}, [])
-        services = Services(None, self.present, None, lambda: vitals, self.sources, None)
+        services = Services(None, self.present, None, lambda: vitals, self.sources, None, None)
         (blueprint,) = self.plugin.outputs(self.config, services)
         return blueprint
 

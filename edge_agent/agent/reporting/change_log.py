@@ -1,6 +1,7 @@
 """Logging what changed at a tick, within limits: a flapping tag or a lost server must not flood the journal."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -49,6 +50,10 @@ class ChangeLog:
             log.info("more_qualities_changed", **{quality.label: rest.count(quality) for quality in Quality})
 
     def alarms(self, alarms: Sequence[Alarm]) -> None:
+        for (link, event), count in Counter((alarm.link, alarm.event) for alarm in alarms if alarm.link).items():
+            write = log.warning if event is Event.RAISED else log.info
+            write(f"link_alarm_{event}", connection=link, alarms=count)
+        alarms = [alarm for alarm in alarms if not alarm.link]
         for alarm in alarms[:MOST_LINES_AT_ONCE]:
             fields = {"sensor": alarm.sensor, "cause": alarm.cause.value, "state": alarm.state.value}
             if alarm.event in (Event.RAISED, Event.REWORDED):

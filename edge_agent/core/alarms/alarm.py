@@ -68,6 +68,10 @@ class Alarm:
     time_ns: int = 0  # Of the event.
     user: str | None = None  # Who caused the event, or else whose acknowledgement or shelf still stands.
     comment: str | None = None
+    link: str | None = None  # The connection whose loss raised it.
+    # When a drift alarm was raised. A later wording repeats them.
+    raised_residual: float | None = None
+    raised_estimate: float | None = None
 
     @property
     def active(self) -> bool:
@@ -94,7 +98,10 @@ class Alarm:
         cycle = NEXT_STATE.get((self.cycle, event), self.cycle)
         if user is None and (cycle is AlarmState.ACKNOWLEDGED or self.shelved_until_ns is not None):
             user, comment = self.user, self.comment
-        return replace(self, cycle=cycle, event=event, time_ns=time_ns, user=user, comment=comment)
+        link = (
+            None if event is Event.RAISED or (event is Event.SHELVED and self.cycle is AlarmState.NORMAL) else self.link
+        )
+        return replace(self, cycle=cycle, event=event, time_ns=time_ns, user=user, comment=comment, link=link)
 
     def closed(self, time_ns: int) -> "Alarm":
         """Its last event. It needs no acknowledgement, since none could be given."""

@@ -12,6 +12,7 @@ from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick.codes import FOR_HARD_SENSOR_BIT, SUPPRESSED_BIT
 from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.errors import InputError
+from edge_agent.tags import lost_link
 
 # A shelved alarm must come back before it is forgotten.
 LONGEST_SHELF_NS = 30 * 86_400 * SECOND_NS
@@ -23,10 +24,14 @@ class Annunciator:
     def __init__(self, sensor: str) -> None:
         self.alarms = {cause: Alarm(sensor, cause) for cause in Cause}
         self.shelf_ends_ns: dict[Cause, int] = {}  # Steady time, which a step of the clock does not move.
+        # As at the last update.
+        self.suspects: dict[Cause, str | None] = {}
+        self._conditions = 0
 
     def update(self, settings: SensorSettings, conditions: int, result: Result, named: str | None) -> list[Alarm]:
         """`named` is the input that the result's reason names, if it names one."""
         changes, suppressed = [], bool(conditions & SUPPRESSED_BIT)
+        self._conditions = conditions
         for bit, cause in enumerate(Cause):
             alarm, present = self.alarms[cause], bool(conditions >> bit & 1)
             if alarm.suppressed != suppressed:
@@ -35,22 +40,28 @@ class Annunciator:
                 if alarm.cycle is not AlarmState.NORMAL:
                     changes.append(self._apply(alarm, Event.SUPPRESSED if suppressed else Event.UNSUPPRESSED, result))
             alarm, suspect = self.alarms[cause], _suspect(settings, cause, result, named)
-            if present and (not alarm.active or suspect not in (None, UNKNOWN, alarm.suspect)):
-                # An acknowledgement was for the tag that was named then.
-                news = alarm.acknowledged and alarm.suspect not in (None, UNKNOWN)
-                event = Event.RAISED if news or not alarm.active else Event.REWORDED
-                raised_ns = alarm.raised_ns if event is Event.REWORDED else result.time_ns
-                message = alarm_message(settings, cause, suspect, result, conditions)
-                changes.append(
-                    self._apply(replace(alarm, message=message, suspect=suspect, raised_ns=raised_ns), event, result)
-                )
+            self.suspects[cause] = suspect
+            # Which tag is named as a link goes or comes back is no news.
+            in_outage = alarm.link or (cause is Cause.NO_ESTIMATE and lost_link(result.reason))
+            renamed = suspect not in (None, UNKNOWN, alarm.suspect) and not in_outage
+            # An acknowledgement was for the tag that was named then.
+            news = renamed and alarm.acknowledged and alarm.suspect not in (None, UNKNOWN)
+            if present and (news or not alarm.active):
+                changes.append(self.raise_anew(settings, cause, result))
+            elif present and renamed:
+                changes.append(self._word(settings, replace(alarm, suspect=suspect), Event.REWORDED, result))
             elif present and is_outdated(settings, alarm, conditions):
                 suspect = UNKNOWN if cause is Cause.DRIFT and conditions & FOR_HARD_SENSOR_BIT else alarm.suspect
-                message = alarm_message(settings, cause, suspect, result, conditions)
-                changes.append(self._apply(replace(alarm, message=message, suspect=suspect), Event.REWORDED, result))
+                changes.append(self._word(settings, replace(alarm, suspect=suspect), Event.REWORDED, result))
             elif alarm.active and not present:
                 changes.append(self._apply(alarm, Event.CLEARED, result))
         return changes
+
+    def raise_anew(self, settings: SensorSettings, cause: Cause, result: Result) -> Alarm:
+        alarm = replace(self.alarms[cause], suspect=self.suspects.get(cause), raised_ns=result.time_ns)
+        if cause is Cause.DRIFT:
+            alarm = replace(alarm, raised_residual=result.residual, raised_estimate=result.value)
+        return self._word(settings, alarm, Event.RAISED, result)
 
     def expire_shelves(self, now: Moment) -> list[Alarm]:
         ended = [cause for cause, end_ns in self.shelf_ends_ns.items() if end_ns <= now.steady_ns]
@@ -88,6 +99,10 @@ class Annunciator:
             alarm = Alarm(**(stored | enums))
             self.alarms[alarm.cause] = alarm
         self.shelf_ends_ns = {Cause(cause): int(end_ns) for cause, end_ns in snapshot["shelf_ends_ns"].items()}
+
+    def _word(self, settings: SensorSettings, alarm: Alarm, event: Event, result: Result) -> Alarm:
+        message = alarm_message(settings, alarm, result, self._conditions)
+        return self._apply(replace(alarm, message=message), event, result)
 
     def _apply(
         self, alarm: Alarm, event: Event, when: Moment | Result, user: str | None = None, comment: str | None = None

@@ -27,10 +27,10 @@ def is_outdated(settings: SensorSettings, alarm: Alarm, conditions: int) -> bool
     return advises and alarm.message.endswith(_NO_BEST) != bool(conditions & BEST_IN_DOUBT_BIT)
 
 
-def alarm_message(settings: SensorSettings, cause: Cause, suspect: str | None, result: Result, conditions: int) -> str:
+def alarm_message(settings: SensorSettings, alarm: Alarm, result: Result, conditions: int) -> str:
     """What is wrong and what to do. A text stands for as long as its alarm, so a size in it is said to be past."""
     best_in_doubt = bool(conditions & BEST_IN_DOUBT_BIT)
-    hard, model = settings.hard_sensor, settings.model
+    hard, model, cause, suspect = settings.hard_sensor, settings.model, alarm.cause, alarm.suspect
     advice = _NO_BEST if best_in_doubt else _USE_BEST
     if cause is Cause.DRIFT:
         if conditions & FOR_HARD_SENSOR_BIT:
@@ -38,7 +38,9 @@ def alarm_message(settings: SensorSettings, cause: Cause, suspect: str | None, r
         sided = _SIDES[FOR_ESTIMATE_BIT] if conditions & FOR_ESTIMATE_BIT else ""
         if suspect == hard and best_in_doubt:
             return f"{sided}{hard} was found to read wrong. Inspect and calibrate it; {advice}"
-        error = _error(result.residual, model.units.get(model.target), result.value, "the estimate")
+        error = _direction(result.residual, "the estimate")
+        if (then := alarm.raised_residual) and then * (result.residual or then) > 0:
+            error += _size(then, model.units.get(model.target), alarm.raised_estimate, "raised")
         if suspect == hard:
             return f"{sided}{hard} {error}. Inspect and calibrate it; {advice}"
         return (
@@ -61,16 +63,20 @@ def alarm_message(settings: SensorSettings, cause: Cause, suspect: str | None, r
             return "Inputs that barely move the estimate contradict each other. Check their calibration."
         return f"The estimate is uncertain: {result.reason}. Check the transmitter and its wiring."
     effect = "" if result.quality is Quality.GOOD else ", so the estimate is uncertain"
-    error = _error(result.suspect_error, model.units.get(name), None, "the other tags")
+    when = "raised" if alarm.raised_ns == result.time_ns else "it was named"
+    error = _direction(result.suspect_error, "the other tags")
+    error += _size(result.suspect_error, model.units.get(name), None, when)
     return (
         f"Input {result.suspect} {error}{effect}."
         " Check its calibration. If it is sound, look for a change in the process there, such as a blockage."
     )
 
 
-def _error(amount: float | None, unit: str | None, of: float | None, against: str) -> str:
-    if amount is None:
-        return f"reads wrong against {against}"
+def _direction(amount: float | None, against: str) -> str:
+    return f"reads {'wrong' if amount is None else 'high' if amount > 0 else 'low'} against {against}"
+
+
+def _size(amount: float, unit: str | None, of: float | None, when: str) -> str:
     size = f"{abs(amount):.3g} {unit}" if unit else f"{abs(amount):.3g}"
     share = f", or {abs(amount / of):.1%}," if of and abs(amount) < abs(of) else ""
-    return f"reads {'high' if amount > 0 else 'low'} against {against} (by {size}{share} when this was reported)"
+    return f" (by {size}{share} when {when})"

@@ -32,8 +32,7 @@ class Condition(NamedTuple):
 
 def of_alarm(alarm: Alarm) -> Condition:
     title, priority = TITLES[alarm.cause], _PRIORITY[alarm.cause]
-    # The message holds the error as it was then, and stands beside live values.
-    detail = f"When raised: {alarm.message}"
+    detail = alarm.message
     match alarm.state:
         case AlarmState.ACTIVE:
             return Condition("alarm", f"p{priority}", title, detail, priority)
