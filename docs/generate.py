@@ -79,7 +79,7 @@ def _blocks(heading: str, path: str, block: dict, definitions: dict) -> Iterator
     for name, setting in block["properties"].items():
         inner = f"{path}{name}.NAME" if "additionalProperties" in setting else f"{path}{name}"
         kinds = [kind for kind in re.findall(r"#/\$defs/(\w+)", json.dumps(setting)) if kind not in SECRETS]
-        for kind in kinds:
+        for kind in kinds if name != "for_each" else ():  # A template's blocks are those of the top level.
             protocol = re.sub(r"[A-Z][a-z]+$", "", kind)
             which = f" ({KINDS.get(protocol, protocol)})" if len(kinds) > 1 else ""
             yield from _blocks(f"`{inner}`{which}", f"{inner}.", definitions[kind], definitions)

@@ -8,7 +8,7 @@ from edge_agent.config.document import Place
 from edge_agent.config.explanations import MOST_SUGGESTIONS
 from edge_agent.config.schema import Config
 from edge_agent.core.model.model import Model
-from edge_agent.core.settings import SensorSettings
+from edge_agent.core.settings import OTHER_INPUTS, SensorSettings
 from edge_agent.durations import format_duration
 from edge_agent.errors import did_you_mean
 from edge_agent.plugin import Faults
@@ -44,23 +44,24 @@ class Checks:
                 if user:
                     yield from self._tag(("sensors", name, key, "tag"), user.tag)
             for model_input, tag_name in sensor.inputs.items():
-                yield from self._tag(("sensors", name, "inputs", model_input), tag_name)
+                if model_input != OTHER_INPUTS:
+                    yield from self._tag(("sensors", name, "inputs", model_input), tag_name)
         for plugin in registered():
             yield from plugin.check_config(config, self)
 
-    def fit(self, sensor: SensorSettings) -> Faults:
-        """The sensor against its model and its shadow."""
+    def fit(self, sensor: SensorSettings, sisters_inputs: Collection[str] = ()) -> Faults:
+        """The sensor against its model and its shadow. A template may name inputs that only other units' models use."""
         here = ("sensors", sensor.name)
         models = {"model": sensor.model} | ({"shadow": sensor.shadow} if sensor.shadow else {})
         inputs = [name for model in models.values() for name in model.inputs]
         for key, model in models.items():
             yield from self._inputs(sensor, key, model)
         for name in sensor.input_tags:
-            if name not in inputs:
+            if name not in (OTHER_INPUTS, *inputs) and name not in sisters_inputs:
                 yield (*here, "inputs", name), f"the model has no such input. {self._suggest(name, inputs)}"
-        watched = [sensor.input_tags.get(name, name) for name in inputs] + [sensor.hard_sensor or ""]
+        watched = [*map(sensor.tag_of, inputs), sensor.hard_sensor or ""]
         for tag in sensor.frozen_after_ns:
-            if tag not in watched:
+            if tag not in watched and self._config.sensors[sensor.name].input_on(tag) not in sisters_inputs:
                 fix = self._suggest(tag, list(filter(None, watched)))
                 yield (*here, "frozen_after", tag), f"this is neither an input nor the hard sensor. {fix}"
         if sensor.hard_sensor is None and (sensor.tolerance or sensor.on_delay_ns):
@@ -115,9 +116,10 @@ class Checks:
                 )
             elif self._live and name not in sensor.input_tags and tag not in self._declared["tags"]:
                 guess = self._suggest(tag, self._declared["tags"], only_close=True)
+                lacks = "has no tag" if tag == name else f'has no tag "{tag}"'
                 yield (
                     ("sensors", sensor.name, key),
-                    f'the input "{name}" has no tag. {guess}Add it under "tags", or give its tag under "inputs".',
+                    f'the input "{name}" {lacks}. {guess}Add it under "tags", or give its tag under "inputs".',
                 )
 
     def connection(self, place: Place, name: str, kind: type[Connection]) -> Faults:

@@ -14,14 +14,18 @@ import yaml
 from yaml.reader import ReaderError
 
 from edge_agent.errors import InputError
+from edge_agent.phrases import some
 
 LARGEST_FILE_BYTES = 8 * 2**20
 MOST_VALUES = 500_000
 DEEPEST_NESTING = 16
 _MOST_PROBLEMS_SHOWN = 30
+_MOST_SHOWN_OF_A_TEMPLATE_LINE = 3
 _NOTHING = frozenset(("", "~", "null", "Null", "NULL"))
 # Commenting out all that one of these holds leaves it blank. Any other blank is a value that was forgotten.
-_MAY_BE_BLANK = frozenset(("connections", "tags", "publish", "write_back", "inputs", "drift", "frozen_after"))
+_MAY_BE_BLANK = frozenset(
+    ("connections", "tags", "publish", "write_back", "inputs", "drift", "frozen_after", "for_each", "except")
+)
 # A password's key, unless "{place:" or an indented block follows it.
 _TYPED_SECRET = re.compile(rb"(?:^|^[^#]*[{,])\s*(?:key_)?password\b(?!\s*:\s*(?:$|#\s|\{\s*\w+\s*:))")
 _NO_SECRETS = "password: a secret is not written here. Say where it is: {file: …}, {env: …} or {credential: …}."
@@ -32,16 +36,18 @@ Place = Sequence[str | int]
 class Problem(NamedTuple):
     line: int
     text: str  # The cause, then the likely fix.
+    unit: str | None = None  # For which `for_each` filled that line in.
 
 
 class Block(dict[str, Any]):
     """A mapping, and the line of each key. A key that was left blank has a line and no entry."""
 
-    __slots__ = ("lines",)
+    __slots__ = ("lines", "unit")
 
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[str, int] = {}
+        self.unit: str | None = None  # For which `for_each` made this tag, sensor or other entry.
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,25 +56,48 @@ class Document:
     root: Block
     problems: tuple[Problem, ...]  # Those that did not stop the reading, such as a repeated key.
     content: bytes = field(repr=False)
+    cautions: tuple[Problem, ...] = ()  # What is allowed, but likely a slip.
 
     def refusal(self, problems: Iterable[Problem]) -> InputError:
         return _refusal(self.path, self.content, problems)
 
-    def line_of(self, place: Place) -> int:
-        """The line of the last key on the way to `place` that is in the file."""
-        line, inside = 1, self.root
+    def problem(self, place: Place, text: str) -> Problem:
+        """On the line of the last key on the way to `place` that is in the file."""
+        line, inside, unit = 1, self.root, None
         for key in map(str, place):
             if not isinstance(inside, Block) or key not in inside:
                 break
             line, inside = inside.lines[key], inside[key]
-        return line
+            unit = getattr(inside, "unit", None) or unit
+        return Problem(line, text, unit)
+
+
+def _by_template_line(problems: Iterable[Problem]) -> Iterator[Problem]:
+    """One slip in a template is one message, however many units it fails for."""
+    by_line: dict[int, dict[str, list[Problem]]] = {}
+    for problem in problems:
+        if problem.unit is None:
+            yield problem
+        else:
+            by_line.setdefault(problem.line, {}).setdefault(problem.text.partition(": ")[2], []).append(problem)
+    for line, by_cause in by_line.items():
+        causes = list(by_cause.values())
+        for alike in causes[:_MOST_SHOWN_OF_A_TEMPLATE_LINE]:
+            yield Problem(line, f"{alike[0].text} ({_units_of(alike)})")
+        if others := [problem for alike in causes[_MOST_SHOWN_OF_A_TEMPLATE_LINE:] for problem in alike]:
+            yield Problem(line, f"and {len(others):,} more on this line ({_units_of(others)})")
+
+
+def _units_of(problems: Iterable[Problem]) -> str:
+    units = list(dict.fromkeys(str(problem.unit) for problem in problems))
+    return f"for unit{'s' * (len(units) > 1)} {some(units)}"
 
 
 def _refusal(path: Path, content: bytes, problems: Iterable[Problem]) -> InputError:
     # A refused reload is logged and shown, and YAML may have taken part of a typed password for a key or an alias.
     typed = {number for number, text in enumerate(content.splitlines(), 1) if _TYPED_SECRET.match(text[:1000])}
-    problems = (Problem(line, _NO_SECRETS if line in typed else text) for line, text in problems)
-    lines = [f"{path}:{line}: {text}" for line, text in sorted(dict.fromkeys(problems), key=lambda found: found.line)]
+    problems = _by_template_line(Problem(one.line, _NO_SECRETS) if one.line in typed else one for one in problems)
+    lines = [f"{path}:{one.line}: {one.text}" for one in sorted(dict.fromkeys(problems), key=lambda one: one.line)]
     if len(lines) > _MOST_PROBLEMS_SHOWN:
         lines[_MOST_PROBLEMS_SHOWN:] = [f"{path}: and {len(lines) - _MOST_PROBLEMS_SHOWN:,} more problems."]
     return InputError("\n".join(lines))
@@ -157,7 +186,7 @@ class _Reader:
             written = self._node(event, depth + 1).value
             key: Any = event.value if isinstance(event, yaml.ScalarEvent) else written
             if not isinstance(key, str):
-                raise self._stop(event, "a key must be text. If it starts with [ or {, quote it.")
+                raise self._stop(event, 'a key must be text. If it starts with [ or {, quote it, as in "{unit}_dp".')
             value, _, inner_height = self._node(value_event := next(self._events), depth + 1)
             height = max(height, inner_height)
             line = _line(event)
@@ -201,6 +230,8 @@ def _line(event: Any) -> int:
 def _about_blank(key: str, in_braces: bool) -> str:
     if not in_braces:
         return f'"{key}" has no value. Fill it in, indent what belongs to it, or remove it.'
+    if key.lower() == "unit":
+        return f'"{key}" has no value. If it is the placeholder, {_PLACEHOLDER}'
     if ":" in key:
         return f'"{key.partition(":")[0]}:" needs a space after its colon.'
     if key[:1].isdigit():
@@ -209,6 +240,7 @@ def _about_blank(key: str, in_braces: bool) -> str:
 
 
 _QUOTE = 'Put a value in quotes if it holds ": ", " #", a comma or brackets, or starts with a sign such as % or @.'
+_PLACEHOLDER = 'put the whole name or value in quotes, as in "mill_{unit}.npz".'
 _BACKSLASH = "Inside double quotes a backslash is special. Use single quotes, or / in a path."
 _LIKELY_FIXES = (
     ("escape|hexdecimal", _BACKSLASH),
@@ -241,6 +273,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
     lines = content.splitlines()
     if slip := _invisible_slip(lines[:line]):
         return slip
+    unquoted = re.sub(rb"\"[^\"]*\"|'[^']*'| #.*", b"", b"".join(lines[line - 1 : line])[:1000])
+    if b"for_each" in content and (bare := re.search(rb"\{\w+\}", unquoted)):
+        return Problem(line, f"YAML takes the braces of {bare[0].decode()} for its own, so {_PLACEHOLDER}")
     if error.context_mark and re.search("flow|quoted|simple key", said):
         line = error.context_mark.line + 1
     fix = next((fix for pattern, fix in _LIKELY_FIXES if re.search(pattern, said)), _QUOTE)

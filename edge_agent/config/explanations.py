@@ -30,22 +30,23 @@ _EXPECTED = {
 
 
 def problem_at(document: Document, place: Place, text: str) -> Problem:
-    return Problem(document.line_of(place), f"{'.'.join(map(str, place))}: {text}" if place else text)
+    return document.problem(place, f"{'.'.join(map(str, place))}: {text}" if place else text)
 
 
 def explain(error: ValidationError, document: Document) -> Iterator[Problem]:
-    for count, finding in enumerate(error.errors(include_url=False)):
+    slips: set[object] = set()  # A template's is one, whatever the number of its units.
+    for finding in error.errors(include_url=False):
         place = tuple(key for key in finding["loc"] if key != "[key]")
-        if count >= MOST_SUGGESTIONS or finding["type"] not in ("missing", "extra_forbidden"):
+        where = document.problem(place, "")
+        slips.add(place if where.unit is None else (where.line, place[-1]))
+        if len(slips) > MOST_SUGGESTIONS or finding["type"] not in ("missing", "extra_forbidden"):
             yield problem_at(document, place, _cause(finding))
             continue
         block, key = _written_at(document, place[:-1]), str(place[-1])
         known = _keys(_section_at(document, place[:-1]))
         if finding["type"] == "extra_forbidden":
             fix = _belongs_elsewhere(document, place) or did_you_mean(key, known)
-            yield Problem(
-                document.line_of(place), problem_at(document, place[:-1], f'unknown setting "{key}". {fix}').text
-            )
+            yield where._replace(text=problem_at(document, place[:-1], f'unknown setting "{key}". {fix}').text)
         elif not isinstance(block, Block) or not _is_misspelt(key, block, known):
             yield problem_at(document, place[:-1], f'"{key}" is missing. Add it. {known.get(key, "")}'.strip())
 

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from edge_agent.config.checks import Checks
 from edge_agent.config.document import Document, Problem, read_document
 from edge_agent.config.explanations import explain, problem_at
+from edge_agent.config.for_each import expand
 from edge_agent.config.schema import Config, as_name
 from edge_agent.config.sensor import Sensor
 from edge_agent.core.model.model import Model
@@ -27,11 +28,12 @@ _NAMED_ENTRIES = ("connections", "tags", "sensors")
 class Setup:
     config: Config
     sensors: tuple[SensorSettings, ...]
+    cautions: tuple[str, ...] = ()  # What is allowed but likely a slip, for `check`.
 
 
 def load_config(path: Path) -> Config:
     """The config alone. Its models are not opened."""
-    document = read_document(path)
+    document = expand(read_document(path))
     config, _, problems = _validate(document, live=True)
     if problems:
         raise document.refusal(problems)
@@ -40,7 +42,7 @@ def load_config(path: Path) -> Config:
 
 def load_setup(path: Path, load_model: Callable[[Path], Model], *, live: bool = True) -> Setup:
     """The config with its models, each file read once. Unless `live`, connections and tags may be left out."""
-    document = read_document(path)
+    document = expand(read_document(path))
     config, checks, problems = _validate(document, live=live)
     models: dict[str, Model | None] = {}
 
@@ -53,17 +55,26 @@ def load_setup(path: Path, load_model: Callable[[Path], Model], *, live: bool = 
                 problems.append(problem_at(document, place, str(error)))
         return models[key]
 
+    def template_of(name: str) -> int | None:
+        where = document.problem(("sensors", name), "")
+        return None if where.unit is None else where.line
+
     sensors = []
+    template_inputs: dict[int | None, set[str]] = {}
     for name, sensor in config.sensors.items():
         model = model_at(sensor.model, "sensors", name, "model")
         shadow = model_at(sensor.shadow, "sensors", name, "shadow") if sensor.shadow else None
         if model and (shadow or not sensor.shadow):
             sensors.append(_settings(name, sensor, model, shadow))
-            faults = *checks.fit(sensors[-1]), *checks.quantity(sensors[-1])
-            problems += (problem_at(document, place, text) for place, text in faults)
+            if (template := template_of(name)) is not None:
+                inputs = (*model.inputs, *(shadow.inputs if shadow else ()))
+                template_inputs.setdefault(template, set()).update(inputs)
+    for settings in sensors:
+        faults = *checks.fit(settings, template_inputs.get(template_of(settings.name), ())), *checks.quantity(settings)
+        problems += (problem_at(document, place, text) for place, text in faults)
     if problems:
         raise document.refusal(problems)
-    return Setup(config, tuple(sensors))
+    return Setup(config, tuple(sensors), tuple(f"{path}:{one.line}: {one.text}" for one in document.cautions))
 
 
 def _validate(document: Document, *, live: bool) -> tuple[Config, Checks, list[Problem]]:

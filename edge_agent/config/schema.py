@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, Union
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, Union, get_origin
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, create_model
 
@@ -111,6 +111,8 @@ class Config(Section):
     """Where each tag is read. A model's input reads the tag of the same name."""
     sensors: dict[_Name, Sensor]
     """The soft sensors, by name."""
+    for_each: None = None  # It is written out before the rest is validated, and `json_schema` gives its form.
+    """Templates, each of which makes tags and sensors for many units."""
     publish: Publish = Publish()
 
     @property
@@ -125,6 +127,14 @@ class Config(Section):
         return self.connections[connection].server if connection in self.connections else connection
 
 
+# The collections whose entries have names of the user's choice, and so can be made by a template.
+NAMED_ENTRIES = (
+    *((key,) for key, field in Config.model_fields.items() if get_origin(field.annotation) is dict),
+    *(("publish", key) for key, field in Publish.model_fields.items() if get_origin(field.annotation) is dict),
+)
+TEMPLATE_KEYS = ("unit", "except")
+
+
 def json_schema() -> dict[str, Any]:
     schema = Config.model_json_schema()
     for section in (schema, *schema["$defs"].values()):
@@ -135,4 +145,40 @@ def json_schema() -> dict[str, Any]:
             elif default is not None and not isinstance(default, dict) and "examples" not in setting:
                 setting["default"] = default
     del schema["properties"]["name"]["default"]
+    _add_templates(schema)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "edge-agent config"}
+
+
+def _add_templates(schema: dict[str, Any]) -> None:
+    definitions, text = schema["$defs"], {"type": ["string", "number"]}
+
+    def templated(part: Any) -> Any:
+        """In a template a number, a switch or a choice may be a placeholder."""
+        if not isinstance(part, dict):
+            return [*map(templated, part)] if isinstance(part, list) else part
+        if name := part.get("$ref", "").rpartition("/")[2]:
+            definitions[f"{name}Template"] = templated(definitions[name])
+            return part | {"$ref": f"{part['$ref']}Template"}
+        if "enum" in part or part.get("type") in ("number", "integer", "boolean"):
+            return {"anyOf": [part, {"type": "string", "pattern": "[{]"}]}
+        return {key: templated(inner) for key, inner in part.items()}
+
+    def block(properties: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "object", "properties": properties, "additionalProperties": False}
+
+    def by_name(entry: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "object", "additionalProperties": entry}
+
+    made: dict[str, Any] = {"publish": block({})}
+    for *above, key in NAMED_ENTRIES:
+        source, target = (definitions["Publish"], made["publish"]["properties"]) if above else (schema, made)
+        target[key] = templated(source["properties"][key])
+    units = {
+        "description": "What {unit} stands for: [a, b], 1..6, or with more placeholders, {a: {plc: 11}, b: {plc: 12}}.",
+        "anyOf": [{"type": "array", "items": text, "minItems": 1}, {"type": "string"}, by_name(by_name({}))],
+    }
+    exceptions = by_name(block({key: {"type": "object"} for key in made}))
+    exceptions["description"] = "By unit: the settings in which it differs from the template. `null` removes one."
+    template = block({"unit": units, **made, "except": exceptions}) | {"required": ["unit"]}
+    schema["properties"]["for_each"] |= {"type": "array", "items": template}
+    schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["for_each"]}]

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, field_validator, model_validator
 
-from edge_agent.core.settings import Tolerance
+from edge_agent.core.settings import OTHER_INPUTS, Tolerance
 from edge_agent.numbers import parse_number
 from edge_agent.sections import ConfigPath, DurationNs, Section
 
@@ -78,7 +78,7 @@ class Sensor(Section):
     unit: str | None = None
     """The model's unit. Needed to change it."""
     inputs: dict[str, str] = Field(default_factory=dict)
-    """From a model's input to its tag, for the inputs whose tag has another name."""
+    """From a model's input to its tag, where that has another name. `"*": "mill_a_*"` maps all the others."""
     hard_sensor: str | None = None
     """The tag of the instrument to watch for drift."""
     running_when: Running | None = None
@@ -92,3 +92,16 @@ class Sensor(Section):
     """For how long after `calibrate --done` the hard sensor is learnt from, or `never`. The period sets the default."""
     shadow: ConfigPath | None = None
     """A candidate model that runs beside the current one and is never published."""
+
+    @field_validator("inputs")
+    @classmethod
+    def _one_star(cls, inputs: dict[str, str]) -> dict[str, str]:
+        if inputs.get(OTHER_INPUTS, "*").count("*") != 1:
+            raise ValueError('the tag of "*" needs one * where the input\'s name goes, as in "*": "mill_a_*".')
+        return inputs
+
+    def input_on(self, tag: str) -> str:
+        """The name of the input that would read this tag."""
+        before, _, after = self.inputs.get(OTHER_INPUTS, "*").partition("*")
+        named = (name for name, own in self.inputs.items() if own == tag)
+        return next(named, tag.removeprefix(before).removesuffix(after))

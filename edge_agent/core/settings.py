@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from edge_agent.core.model.model import Model
 
+OTHER_INPUTS = "*"  # As a key of `input_tags`. Its tag has a * for the name of each input that is not listed.
+
 
 @dataclass(frozen=True, slots=True)
 class RunningWhen:
@@ -47,8 +49,13 @@ class SensorSettings:
     trusted_ns: int | None = None  # For how long the hard sensor is learnt from after a calibration.
     calibrated_ns: tuple[int, ...] = ()  # For a replay: when it was calibrated.
 
+    def tag_of(self, name: str) -> str:
+        """The tag that a model knows by this name."""
+        tags = self.input_tags
+        return tags[name] if name in tags else tags.get(OTHER_INPUTS, "*").replace("*", name)
+
     def tags_of(self, model: Model) -> tuple[str, ...]:
-        return tuple(self.input_tags.get(name, name) for name in model.inputs)
+        return tuple(map(self.tag_of, model.inputs))
 
     def all_tags(self) -> tuple[str, ...]:
         """Every tag that this sensor reads, each once."""

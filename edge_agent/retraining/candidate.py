@@ -132,18 +132,19 @@ def _history(
 ) -> tuple[Table, SensorSettings, Trust, Trial]:
     model, settings = settings.model, replace(settings, shadow=None)
     named = (read_condition(condition)[0] for condition in options.running_when)
-    conditions = [settings.input_tags.get(name, name) for name in named if name != model.target]
+    conditions = [settings.tag_of(name) for name in named if name != model.target]
+    target = settings.tag_of(model.target)
     with recording(state_dir) as reader:
         last_ns = min((reader.span_ns() or (0, 0))[1], request.end_ns)
         start_ns = max(last_ns - USUAL_TICKS * model.period_ns, 0) if request.start_ns is None else request.start_ns
-        tags = dict.fromkeys((*settings.all_tags(), model.target, *conditions))
+        tags = dict.fromkeys((*settings.all_tags(), target, *conditions))
         table, notes = recorded_table(reader, Selection(start_ns, request.end_ns), model.period_ns, tags)
         marks = reader.exclusions(start_ns, request.end_ns)
     if missing := [tag for tag in settings.all_tags() if tag not in table.tags]:
         raise InputError(f'The tag "{missing[0]}" was not recorded in that time. Let the agent run with it first.')
     # The target's tag may be recorded without being watched. It is no more above suspicion for that.
-    if settings.hard_sensor is None and model.target in set(table.tags) - set(settings.all_tags()):
-        settings = replace(settings, hard_sensor=model.target)
+    if settings.hard_sensor is None and target in set(table.tags) - set(settings.all_tags()):
+        settings = replace(settings, hard_sensor=target)
     try:
         evidence = gather(table, settings, read_audit(state_dir / AUDIT_FILE), same_hard_sensor, request.calibrated_ns)
     except OSError as error:

@@ -62,7 +62,7 @@ def _conditions(table: Table, settings: SensorSettings, options: TrainOptions, t
     known = tags | {settings.model.target: settings.hard_sensor or ""}
     for condition in options.running_when:
         name = read_condition(condition)[0]
-        if (tag := known.get(name, name)) in table.tags and not (running and running.tag == tag):
+        if (tag := known.get(name, settings.tag_of(name))) in table.tags and not (running and running.tag == tag):
             tags[name] = tag
             conditions.append(condition)
     if running:
