@@ -3,9 +3,30 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_TRAIN_EXTRA = {
+    "chardet",
+    "fastexcel",
+    "jinja2",
+    "matplotlib",
+    "polars",
+    "scipy",
+    "sklearn",
+    "threadpoolctl",
+}
+
 
 class InputError(Exception):
     """Bad input or config. The message says where, what and how to fix it; a command exits 2 with it."""
+
+
+def missing_extra(error: ModuleNotFoundError, needer: str) -> str | None:
+    """What to tell the user, if the module is one of the train extra."""
+    if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
+        return None
+    return (
+        f'{needer} needs the "train" extra ({error.name} is missing).'
+        ' Install it from the project\'s folder with: pip install ".[train]"'
+    )
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

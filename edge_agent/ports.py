@@ -10,6 +10,7 @@ from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.outcome import Outcome, Tick
 from edge_agent.core.present import Present
 from edge_agent.core.result import Result
+from edge_agent.core.roles import Role, User
 from edge_agent.core.wear import Wear
 from edge_agent.tags import LinkStatus, Reading
 
@@ -107,6 +108,39 @@ class Operate(Protocol):
         """An operator's action is stored, audited and announced on return, or refused with InputError."""
 
 
+class Commands(Protocol):
+    """Those of the control socket, for a user who comes by the network. Arguments and answers are plain JSON."""
+
+    def open_to(self, role: Role) -> Sequence[str]: ...
+
+    async def give(self, command: str, user: User, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Raises InputError, also if the user's role does not allow it."""
+
+    def about(self, sensor: str) -> dict[str, Any]:
+        """Its part of `status`. Raises InputError."""
+
+
+class TooManyAttempts(Exception):
+    def __init__(self, wait_s: int) -> None:
+        self.wait_s = wait_s
+
+
+class Users(Protocol):
+    """The user store, as it was at most a second ago."""
+
+    @property
+    def exist(self) -> bool:
+        """Also while the store is damaged, which must not open what it had closed."""
+
+    def named(self, name: str) -> User | None: ...
+
+    async def refresh(self) -> None:
+        """Read the store now."""
+
+    async def sign_in(self, name: str, password: str, address: str) -> User | None:
+        """None for a wrong name or password. Raises TooManyAttempts."""
+
+
 class Archive(Protocol):
     """The recorder's past. Times are UTC, and both ends are included."""
 
@@ -137,6 +171,8 @@ class Services:
     """What the agent offers to its outputs. Each stays valid across reloads."""
 
     operate: Operate
+    commands: Commands
+    users: Users
     present: Present
     archive: Archive  # Empty while no history is kept.
     vitals: Callable[[], Vitals]

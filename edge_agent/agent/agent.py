@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from edge_agent.agent.access.users import StoredUsers
+from edge_agent.agent.control.commands import Commands
 from edge_agent.agent.control.operations import AGENT_USER, Operations
 from edge_agent.agent.reporting.change_log import ChangeLog
 from edge_agent.agent.reporting.systemd import Notifier
@@ -74,8 +76,12 @@ class Agent:
         self._notifier = notifier
         self._tasks = tasks
         self._changes = ChangeLog()
+        self.commands = Commands(self, tasks)
+        self._users = StoredUsers(setup.config.state_dir, self.warnings)
         self._services = Services(
             self.operations.operate,
+            self.commands,
+            self._users,
             self.present,
             CurrentArchive(self.supervisor.archive),
             self.vitals,
@@ -93,6 +99,7 @@ class Agent:
             self.warnings,
             "The sensors warm up afresh. Alarms, shelving and reference corrections from before are lost.",
         )
+        await self._users.refresh()
         plan = self.supervisor.prepare(self.lineup, self._services)
         self._notifier.starting("Compiling kernels; the first start takes longest", may_take_s=300)
         await fill_cache(self.lineup.sensors[0])
@@ -102,7 +109,7 @@ class Agent:
         gc.freeze()
         self._switch(plan)
         self._close_alarms(self._orphans)
-        for part in (self.tick_loop, self.store, self.operations):
+        for part in (self.tick_loop, self.store, self.operations, self._users):
             self._tasks.create_task(part.run())
         self._tasks.create_task(self.mend_choices())
         self.started = True

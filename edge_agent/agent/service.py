@@ -10,7 +10,6 @@ from pathlib import Path
 import structlog
 
 from edge_agent.agent.agent import Agent
-from edge_agent.agent.control.commands import Commands
 from edge_agent.agent.control.server import ControlServer
 from edge_agent.agent.keeper import keep_folder
 from edge_agent.agent.reporting.self_check import check_self
@@ -99,7 +98,7 @@ async def serve(config: Path) -> None:
 
 def _listen(agent: Agent, held: ExitStack, tasks: asyncio.TaskGroup) -> ControlServer | None:
     state_dir = agent.lineup.setup.config.state_dir
-    control = ControlServer(agent.path, state_dir, Commands(agent).handlers())
+    control = ControlServer(agent.path, state_dir, agent.commands.handlers)
     held.callback(control.close)
     try:
         control.open()

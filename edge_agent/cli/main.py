@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, missing_extra
 
 # Each is the function `command` in the module of that name. A run imports only the one it needs.
 COMMANDS = (
@@ -21,6 +21,7 @@ COMMANDS = (
     "fetch",
     "init",
     "trust",
+    "user",
     "check",
     "schema",
     "run",
@@ -39,17 +40,6 @@ COMMANDS = (
     "export",
     "simulate",
 )
-
-_TRAIN_EXTRA = {
-    "chardet",
-    "fastexcel",
-    "jinja2",
-    "matplotlib",
-    "polars",
-    "scipy",
-    "sklearn",
-    "threadpoolctl",
-}
 
 
 class _EachOptionOnce(TyperCommand):
@@ -94,11 +84,7 @@ def main() -> None:
         print(error, file=sys.stderr)
         sys.exit(2)
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
+        if not (message := missing_extra(error, "This command")):
             raise
-        print(
-            f'This command needs the "train" extra ({error.name} is missing).'
-            ' Install it from the project\'s folder with: pip install ".[train]"',
-            file=sys.stderr,
-        )
+        print(message, file=sys.stderr)
         sys.exit(2)

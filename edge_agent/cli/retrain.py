@@ -3,7 +3,6 @@
 import os
 import shlex
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,13 +16,12 @@ from edge_agent.cli.time_options import parse_moment
 from edge_agent.durations import format_time
 from edge_agent.errors import InputError, did_you_mean
 from edge_agent.phrases import comparison
+from edge_agent.retraining.priority import give_way
 from edge_agent.training.options import Method
 
 if TYPE_CHECKING:
     from edge_agent.core.model.model import Model
     from edge_agent.core.settings import SensorSettings
-
-_NICENESS = 10
 
 
 def command(
@@ -65,13 +63,14 @@ def command(
     state_dir = Path(status["state_dir"])
     if not os.access(state_dir, os.W_OK):
         raise InputError(f"Cannot write to {state_dir}. Run this with sudo, or as the service's user.")
+    for warning in give_way():
+        terminal.tell(warning)
     settings, same_hard_sensor = _in_service(config, status)
 
     from edge_agent.retraining.candidate import Request, retrain
     from edge_agent.storage.model_file import save_model
     from edge_agent.storage.recorder.reader import within_range
 
-    _give_way()
     span_ns = start_ns and within_range(start_ns), within_range(end_ns - 1)
     request = Request(*span_ns, method, exclude or (), calibrated_ns, as_read, time_zone)
     with terminal.progress_bar() as progress:
@@ -106,13 +105,6 @@ def _in_service(config: Path, status: dict[str, Any]) -> tuple["SensorSettings",
     if (model := {**copies, found.model.id: found.model}.get(live["model"])) is None:
         raise InputError(f"The state folder has no whole copy of the model {live['model']}. See `status`.")
     return replace(found, model=model), [one.name for one in sensors if one.hard_sensor == found.hard_sensor]
-
-
-def _give_way() -> None:
-    """To the agent: for the processor, and as the first to be ended if memory runs out."""
-    os.nice(_NICENESS)
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _hand_over(config: Path, sensor: str, state_dir: Path, model: "Model") -> None:

@@ -7,6 +7,7 @@ from typing import ClassVar
 from edge_agent.core.alarms.alarm import Alarm, AlarmState, Cause
 from edge_agent.core.outcome import Moment, Notice, Outcome
 from edge_agent.core.point import Point
+from edge_agent.core.roles import Role
 from edge_agent.core.tick.codes import Why
 from edge_agent.durations import format_time
 from edge_agent.errors import InputError, did_you_mean
@@ -29,6 +30,7 @@ class Refusal(InputError):
 @dataclass(frozen=True, kw_only=True)
 class Action:
     command: ClassVar[str]
+    role: ClassVar[Role] = Role.ENGINEER  # The least that may take it, on the dashboard or by OPC UA.
 
     sensor: str | None = None  # May be left out where there is only one.
     comment: str | None = None
@@ -60,22 +62,27 @@ class Action:
 @dataclass(frozen=True, kw_only=True)
 class Acknowledge(Action):
     command = "ack"
+    role = Role.OPERATOR
 
     cause: str | None = None  # None means all of the sensor's alarms that wait.
     everything: bool = False  # Of every sensor.
     link: str | None = None  # Only the alarms under this lost connection.
+    seen: str | None = None  # When the alarm that the user saw was raised.
 
     def apply(self, point: Point, now: Moment, user: str) -> Outcome:
         # Shelved alarms are out of sight, so nobody has seen them to acknowledge.
         waiting = _causes(point, lambda alarm: not alarm.acknowledged and alarm.state is not AlarmState.SHELVED)
         waiting = [cause for cause in waiting if self.link in (None, point.annunciator.alarms[cause].link)]
         causes = waiting if self.cause is None else [_cause(self.cause)]
+        if self.seen and any(point.annunciator.alarms[cause].fields()["raised"] != self.seen for cause in causes):
+            raise InputError("That alarm has been raised again since you looked. Read it, then acknowledge it.")
         return self._changed(*(point.annunciator.acknowledge(cause, now, user, self.comment) for cause in causes))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shelve(Action):
     command = "shelve"
+    role = Role.OPERATOR
 
     duration_ns: int
     cause: str | None = None
@@ -88,6 +95,7 @@ class Shelve(Action):
 @dataclass(frozen=True, kw_only=True)
 class Unshelve(Action):
     command = "unshelve"
+    role = Role.OPERATOR
 
     cause: str | None = None
 
@@ -99,6 +107,7 @@ class Unshelve(Action):
 @dataclass(frozen=True, kw_only=True)
 class BeginMaintenance(Action):
     command = "begin_maintenance"
+    role = Role.OPERATOR
 
     duration_ns: int
     as_found: float | None = None
@@ -110,6 +119,7 @@ class BeginMaintenance(Action):
 @dataclass(frozen=True, kw_only=True)
 class EndMaintenance(Action):
     command = "end_maintenance"
+    role = Role.OPERATOR
 
     as_found: float | None = None
     as_left: float | None = None
@@ -121,6 +131,7 @@ class EndMaintenance(Action):
 @dataclass(frozen=True, kw_only=True)
 class AddReference(Action):
     command = "reference"
+    role = Role.OPERATOR
 
     sample: float
     taken_ns: int  # UTC.
@@ -141,12 +152,15 @@ class AcceptNormal(Action):
     command = "accept"
 
     undo: bool = False
+    seen: int | None = None  # How many acceptances the user saw, so that two who undo take back only one.
 
     def apply(self, point: Point, now: Moment, user: str) -> Outcome:
         name, estimator, latest = point.settings.name, point.estimator, point.latest
         if self.undo:
             if not estimator.learner or not len(estimator.learner.accepted):
                 raise InputError(f'Nothing has been accepted for "{name}". `learnt --reset` drops what samples taught.')
+            if self.seen not in (None, len(estimator.learner.accepted)):
+                raise InputError(f'The acceptances of "{name}" have changed since you looked. Nothing was undone.')
             estimator.learner.undo_acceptance()
             return self._noted(Notice("acceptance_undone", name, {"left": len(estimator.learner.accepted)}))
         if latest is None or point.why not in _ACCEPTABLE:

@@ -53,7 +53,7 @@ async def run_retrain(config, *arguments):
 def gave_way(monkeypatch):
     """The command runs in the test's process, which must keep its priority."""
     calls = []
-    monkeypatch.setattr(retrain, "_give_way", lambda: calls.append(True))
+    monkeypatch.setattr(retrain, "give_way", lambda: calls.append(True) or [])
     return calls
 
 

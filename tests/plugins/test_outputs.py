@@ -16,6 +16,7 @@ from edge_agent.durations import SECOND_NS
 from edge_agent.plugins import plugin_of, registered
 from edge_agent.ports import Services, Vitals
 from tests.peers.loopback import eventually
+from tests.peers.users import stored_users
 from tests.plugins.rigs import OUTPUTS, until
 from tests.recorder.ticks import START_NS, raised, result, sensor, tick
 
@@ -43,7 +44,17 @@ class Agent:
         is_published = self.plugin.publish and self.key in self.plugin.publish.model_fields
         self.config = self.rig.config(**({"publish": block} if is_published else block))
         vitals = Vitals("unit3", True, {}, {}, [])
-        services = Services(None, self.present, None, lambda: vitals, self.sources, None, None)
+        services = Services(
+            None,
+            None,
+            stored_users(self.config.state_dir),
+            self.present,
+            None,
+            lambda: vitals,
+            self.sources,
+            None,
+            None,
+        )
         (blueprint,) = self.plugin.outputs(self.config, services)
         return blueprint
 

@@ -8,10 +8,12 @@ import aiohttp
 
 from edge_agent.agent.supervisor import CurrentArchive
 from edge_agent.core.present import Present
+from edge_agent.errors import InputError
 from edge_agent.plugins.dashboard.output import DashboardOutput
 from edge_agent.plugins.dashboard.settings import Dashboard
-from edge_agent.ports import Vitals
+from edge_agent.ports import Services, Vitals
 from tests.peers.loopback import free_port
+from tests.peers.users import stored_users
 from tests.recorder import ticks
 
 
@@ -25,6 +27,11 @@ def slow_sensor(name="mill", **fields):
     return ticks.sensor(name, period_s=3600, **fields)
 
 
+class NoCommands:
+    def about(self, sensor):
+        raise InputError
+
+
 class Rig:
     def __init__(self, sensors, archive=None, card=None, **settings):
         self.settings = Dashboard(listen=f"127.0.0.1:{free_port()}", **settings)
@@ -34,9 +41,18 @@ class Rig:
         recorder_off = CurrentArchive(lambda: None)
         card = card or {"facts": [["Method", "linear"]], "listings": [], "remarks": []}
         self.present = Present()
-        self.output = DashboardOutput(
-            self.settings, self.present, lambda: self.vitals, archive or recorder_off, lambda _: card
+        services = Services(
+            operate=None,
+            commands=NoCommands(),
+            users=stored_users(None),
+            present=self.present,
+            archive=archive or recorder_off,
+            vitals=lambda: self.vitals,
+            sources={},
+            card_of=lambda _: card,
+            wear_of=None,
         )
+        self.output = DashboardOutput(self.settings, None, services)
         self.output.describe(sensors, [])
 
     def offer(self, *results, **frame):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from edge_agent.core.alarms.alarm import Cause, Event
 from edge_agent.core.result import Health
 from edge_agent.errors import InputError
-from edge_agent.plugins.dashboard import board, output, pacing
+from edge_agent.plugins.dashboard import board, listener, pacing
 from edge_agent.plugins.dashboard.settings import Dashboard
 from edge_agent.plugins.recorder.output import Recorder
 from edge_agent.tags import Quality
@@ -46,9 +46,7 @@ def test_an_address_is_read_as_people_write_it_and_is_loopback_unless_it_says_ot
     assert (settings.host, settings.port, Dashboard().host) == (host, 9000, "127.0.0.1")
 
 
-@pytest.mark.parametrize(
-    "written", ["", "127.0.0.1", "pc:0", "pc:70000", "https://pc:443", "0:8080", "[1]:80", "a b:1"]
-)
+@pytest.mark.parametrize("written", ["", "127.0.0.1", "pc:0", "pc:70000", "ftp://pc:443", "0:8080", "[1]:80", "a b:1"])
 def test_what_is_no_address_is_refused_with_an_example(written):
     with pytest.raises(ValidationError, match=r"as 127\.0\.0\.1:8080"):
         Dashboard(listen=written)
@@ -227,7 +225,7 @@ async def test_the_loop_is_given_back_between_the_slices_of_a_large_answer(monke
 
 
 async def test_connections_that_say_nothing_do_not_lock_a_viewer_out(monkeypatch):
-    monkeypatch.setattr(output, "MOST_CONNECTIONS", 5)
+    monkeypatch.setattr(listener, "MOST_CONNECTIONS", 5)
     async with Rig([sensor()]) as rig:
         silent = [await asyncio.open_connection("127.0.0.1", rig.settings.port) for _ in range(12)]
         assert (await rig.get("/healthz")).status == 200

@@ -6,7 +6,6 @@ Only the agent's own user and group may open it, and the kernel says who did.
 import asyncio
 import json
 import os
-import pwd
 import socket
 import struct
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,7 +16,7 @@ from typing import Any
 import structlog
 from pydantic import BaseModel
 
-from edge_agent.agent.control.address import FORMAT_VERSION, SOCKET_NAME, signpost_address, socket_address
+from edge_agent.agent.control.address import FORMAT_VERSION, SOCKET_NAME, caller_name, signpost_address, socket_address
 from edge_agent.errors import InputError
 
 LARGEST_REQUEST_BYTES = 16_384
@@ -144,10 +143,7 @@ class ControlServer:
             return {"error": "This command is of another version than the running agent. Restart the agent."}
         if not self._is_ours(request.config):
             return {"other_config": str(self._config)}
-        user = await asyncio.to_thread(_user_name, uid)
-        # Whoever is root or the agent's own user could edit the audit log anyway, so their word is taken.
-        if request.sudo_user and uid in (0, os.getuid()):
-            user = f"{request.sudo_user[:64]} (as {user})"
+        user = await asyncio.to_thread(caller_name, uid, request.sudo_user)
         try:
             return {"answer": await self._handlers[request.command](user, request.arguments)}
         except InputError as error:
@@ -160,10 +156,3 @@ async def _accept(listener: socket.socket) -> socket.socket:
             return (await asyncio.get_running_loop().sock_accept(listener))[0]
         except OSError:  # Out of file descriptors, for now.
             await asyncio.sleep(1)
-
-
-def _user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return f"uid {uid}"

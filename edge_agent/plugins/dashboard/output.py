@@ -3,24 +3,28 @@
 import asyncio
 import errno
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import cast
 
 import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from cryptography import x509
 
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.outcome import Tick
-from edge_agent.core.present import Present
 from edge_agent.errors import InputError
+from edge_agent.plugins.dashboard import tls
 from edge_agent.plugins.dashboard.board import Board
-from edge_agent.plugins.dashboard.routes import Card, Routes
+from edge_agent.plugins.dashboard.listener import Listener
+from edge_agent.plugins.dashboard.routes import Routes
 from edge_agent.plugins.dashboard.settings import Dashboard
-from edge_agent.ports import Archive, SensorInfo, Vitals
+from edge_agent.ports import SensorInfo, Services
 
-MOST_CONNECTIONS = 200  # Well inside the usual 1,024 open files, which the plant's links need too.
 _IDLE_S = 30
+_RENEWAL_CHECK_S = 3600
 
 log = structlog.get_logger()
 
@@ -30,12 +34,11 @@ _server_log.addFilter(lambda record: not (record.exc_info and isinstance(record.
 
 
 class DashboardOutput:
-    def __init__(
-        self, settings: Dashboard, present: Present, vitals: Callable[[], Vitals], archive: Archive, card: Card
-    ) -> None:
+    def __init__(self, settings: Dashboard, state_dir: Path, services: Services) -> None:
         self._settings = settings
-        self._board = Board(present)
-        self._routes = Routes(settings, self._board, vitals, archive, card)
+        self._state_dir = state_dir
+        self._board = Board(services.present)
+        self._routes = Routes(settings, self._board, services)
         self._runner = web.AppRunner(
             self._routes.application(),
             access_log=None,
@@ -44,18 +47,21 @@ class DashboardOutput:
             handler_cancellation=True,
             shutdown_timeout=0.5,
         )
-        self._listener: asyncio.Server | None = None
+        self._listener = Listener()
+        self._certificate: x509.Certificate | None = None
 
     def describe(self, sensors: Sequence[SensorInfo], alarms: Sequence[Alarm]) -> None:
         self._board.describe(sensors, alarms)
 
     async def open(self) -> None:
-        await self._runner.setup()
         settings = self._settings
+        if settings.tls:
+            await self._load_certificate()
+        await self._runner.setup()
         try:
-            self._listener = await asyncio.get_running_loop().create_server(self._accept, settings.host, settings.port)
+            await self._listener.open(settings.host, settings.port, cast(web.Server, self._runner.server))
         except OSError as error:
-            await self._runner.cleanup()
+            await self.close()
             why = (
                 "the port is in use. Stop what uses it, or choose another"
                 if error.errno == errno.EADDRINUSE
@@ -64,15 +70,18 @@ class DashboardOutput:
             raise InputError(
                 f"The dashboard cannot listen on {settings.listen}: {why} in publish.dashboard.listen."
             ) from None
-        log.info("dashboard_listening", url=f"http://{settings.listen}/")
+        log.info("dashboard_listening", url=settings.url)
 
     async def run(self) -> None:
-        await asyncio.Future()
+        while True:
+            await asyncio.sleep(_RENEWAL_CHECK_S)
+            if self.warnings():
+                with suppress(InputError):  # The warning stands.
+                    await self._load_certificate()
 
     async def close(self) -> None:
-        if self._listener:
-            self._listener.close()
-            self._listener = None
+        await self._listener.close()
+        if self._runner.server:
             await self._runner.cleanup()
 
     def offer(self, tick: Tick) -> None:
@@ -83,16 +92,14 @@ class DashboardOutput:
 
     def counters(self) -> Mapping[str, float]:
         server = self._runner.server
-        return self._routes.counters | {"web_connections": len(server.connections) if server else 0}
+        counters = self._routes.counters | self._routes.gate.counters
+        counters["web_refused_total"] += self._listener.dropped
+        return counters | {"web_connections": len(server.connections) if server else 0}
 
     def warnings(self) -> Sequence[str]:
-        return ()
+        expiry = tls.expiry(self._certificate) if self._certificate else None
+        return [expiry] if expiry else []
 
-    def _accept(self) -> asyncio.Protocol:
-        server = cast(web.Server, self._runner.server)
-        # The oldest goes, so that connections which never ask for anything cannot lock the viewers out.
-        connections = [connection for connection in server.connections if connection.transport]
-        for oldest in connections[: max(0, len(connections) + 1 - MOST_CONNECTIONS)]:
-            cast(asyncio.Transport, oldest.transport).abort()
-            self._routes.counters["web_refused_total"] += 1
-        return server()
+    async def _load_certificate(self) -> None:
+        self._listener.tls, self._certificate = await asyncio.to_thread(tls.load, self._settings, self._state_dir)
+        log.info("dashboard_certificate", sha256=tls.fingerprint(self._certificate))

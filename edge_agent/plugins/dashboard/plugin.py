@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from edge_agent.findings import Finding, check_port
+from edge_agent.findings import Finding
 from edge_agent.plugin import Blueprint, Plugin, Site
 from edge_agent.plugins.dashboard.settings import Dashboard
-from edge_agent.sections import Section
+from edge_agent.sections import Section, signature_of
 
 if TYPE_CHECKING:
     from edge_agent.ports import Output, Services
@@ -26,14 +26,16 @@ class _Dashboard(Plugin):
         def make() -> Output:
             from edge_agent.plugins.dashboard.output import DashboardOutput
 
-            return DashboardOutput(settings, services.present, services.vitals, services.archive, services.card_of)
+            return DashboardOutput(settings, site.state_dir, services)
 
         if settings := site.publish.dashboard:
-            yield Blueprint("dashboard", make, settings, holds=settings.port)
+            yield Blueprint("dashboard", make, signature_of(settings), holds=settings.port)
 
     def check_host(self, site: Site) -> Iterator[Finding]:
         if settings := site.publish.dashboard:
-            yield check_port("dashboard", settings.listen, settings.host, settings.port, "read-only, with no login")
+            from edge_agent.plugins.dashboard.check import check_host
+
+            yield from check_host(settings, site.state_dir)
 
 
 PLUGIN = _Dashboard()

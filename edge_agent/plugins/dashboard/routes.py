@@ -1,25 +1,23 @@
-"""The addresses that are served. All are GET, and none changes anything."""
+"""The addresses that are served. Those that change something are in `gate` and `acting`."""
 
 import json
 import socket
-from collections.abc import Callable, Mapping
 from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from edge_agent.plugins.dashboard import metrics
+from edge_agent.plugins.dashboard.acting import Acting
 from edge_agent.plugins.dashboard.board import Board, Track
 from edge_agent.plugins.dashboard.condition import GROUPS
+from edge_agent.plugins.dashboard.gate import Gate
 from edge_agent.plugins.dashboard.pacing import BusyError, Pacer
 from edge_agent.plugins.dashboard.settings import Dashboard
 from edge_agent.plugins.dashboard.views import Views
-from edge_agent.ports import Archive, Vitals
-
-Card = Callable[[str], Mapping[str, Any]]
+from edge_agent.ports import Services
 
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {
@@ -40,6 +38,7 @@ _HEADERS = {
     "Server": "edge-agent",
     "X-Content-Type-Options": "nosniff",
 }
+_LARGEST_BODY_BYTES = 16_384
 _MOST_FILTER_WORDS = 10
 _MOST_DIGITS = 13  # Milliseconds until the year 2286.
 
@@ -47,16 +46,16 @@ _json = partial(web.json_response, dumps=partial(json.dumps, allow_nan=False, se
 
 
 class Routes:
-    def __init__(
-        self, settings: Dashboard, board: Board, vitals: Callable[[], Vitals], archive: Archive, card: Card
-    ) -> None:
+    def __init__(self, settings: Dashboard, board: Board, services: Services) -> None:
+        self.gate = Gate(settings, services.users, services.commands)
+        self._acting = Acting(self.gate, services.commands)
         self.counters = {"web_requests_total": 0, "web_refused_total": 0}
         self._board = board
-        self._vitals = vitals
-        self._card = card
+        self._vitals = services.vitals
+        self._card = services.card_of
         self._pacer = Pacer()
         self._metrics_pacer = Pacer()  # Its own, so that many viewers cannot make a scrape time out.
-        self._views = Views(board, vitals, archive, self._pacer)
+        self._views = Views(board, services.vitals, services.archive, self._pacer)
         self._names = {"localhost", socket.gethostname().lower(), settings.host, *settings.hosts}
         self._files = {
             path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _TYPES[path.suffix])
@@ -65,14 +64,16 @@ class Routes:
         }
 
     def application(self) -> web.Application:
-        application = web.Application(middlewares=[self._admit])
+        application = web.Application(middlewares=[self._admit, self.gate.guard], client_max_size=_LARGEST_BODY_BYTES)
         application.on_response_prepare.append(_add_headers)
         application.add_routes(
             [
-                web.get("/", self._file),
-                web.get("/static/{file:.+}", self._file),
-                web.get("/healthz", self._health),
-                web.get("/metrics", self._metrics),
+                web.get("/", self._file, name="page"),
+                web.get("/static/{file:.+}", self._file, name="static"),
+                web.get("/healthz", self._health, name="health"),
+                web.get("/metrics", self._metrics, name="metrics"),
+                *self.gate.routes(),
+                *self._acting.routes(),
                 web.get("/api/overview", self._overview),
                 web.get("/api/alarms", self._alarm_log),
                 web.get("/api/sensor", self._sensor),
@@ -111,12 +112,14 @@ class Routes:
             raise web.HTTPNotFound
         return web.Response(body=found[0], content_type=found[1], charset="utf-8")
 
-    async def _health(self, _: web.Request) -> web.Response:
+    async def _health(self, request: web.Request) -> web.Response:
         """A plant link that is down does not fail it: restarting the agent would not mend that."""
         vitals = self._vitals()
         troubled = vitals.warnings or any(fault is not None for fault in vitals.links.values())
         status = "stalled" if not vitals.ticking else "degraded" if troubled else "ok"
-        body = {"status": status, "name": vitals.name, "links": dict(vitals.links), "warnings": list(vitals.warnings)}
+        body: dict[str, object] = {"status": status}
+        if self.gate.shows(request, "pages") or self.gate.shows(request, "metrics"):
+            body |= {"name": vitals.name, "links": dict(vitals.links), "warnings": list(vitals.warnings)}
         return _json(body, status=200 if vitals.ticking else 503)
 
     async def _metrics(self, _: web.Request) -> web.Response:
@@ -134,7 +137,8 @@ class Routes:
         return _json(await self._views.alarm_log(request.query.get("sensor")))
 
     async def _sensor(self, request: web.Request) -> web.Response:
-        return _json(await self._views.sensor(self._track(request)))
+        view = await self._views.sensor(track := self._track(request))
+        return _json(view | {"controls": self._acting.controls(track.info.name)})
 
     async def _trend(self, request: web.Request) -> web.Response:
         start_ms, end_ms = _whole(request, "start"), _whole(request, "end")

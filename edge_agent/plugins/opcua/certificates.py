@@ -24,8 +24,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import NameOID
 
 from edge_agent.errors import InputError
+from edge_agent.host_names import names_for
 from edge_agent.phrases import printable
-from edge_agent.plugins.opcua.self_signed import names_for, self_signed
+from edge_agent.plugins.opcua.self_signed import self_signed
 from edge_agent.storage.atomic import write_atomically
 
 WARN_BEFORE = timedelta(days=180)

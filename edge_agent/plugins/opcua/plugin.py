@@ -50,7 +50,9 @@ class _OpcUa(Plugin):
 
             certificates = Certificates(site.state_dir, site.name)
             archive = services.archive if site.keeps_history else None
-            return ServerOutput(server, certificates, name=site.name, operate=services.operate, archive=archive)
+            return ServerOutput(
+                server, certificates, name=site.name, operate=services.operate, users=services.users, archive=archive
+            )
 
         if targets := site.publish.write_back:
             shares = {target.connection for target in targets.values()}

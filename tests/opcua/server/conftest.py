@@ -14,6 +14,7 @@ from edge_agent.plugins.opcua.server.output import ServerOutput
 from edge_agent.plugins.opcua.server.settings import OpcUaServer
 from tests.peers.loopback import free_port
 from tests.peers.node_opcua_client import NodeOpcUaClient
+from tests.peers.users import stored_users
 from tests.recorder.ticks import sensor, tick
 
 PERIOD_S = 600  # So that no result lapses while a busy machine runs a test.
@@ -25,7 +26,10 @@ class Served:
     def __init__(self, folder, settings, archive):
         self.url = settings.listen
         self.certificates = Certificates(folder, "unit3")
-        self.output = ServerOutput(settings, self.certificates, name="unit3", operate=self.operate, archive=archive)
+        self.users = stored_users(folder)
+        self.output = ServerOutput(
+            settings, self.certificates, name="unit3", operate=self.operate, users=self.users, archive=archive
+        )
         self.alarms = {}
         self.task = None
 
@@ -33,6 +37,7 @@ class Served:
         self.period_s = period_s
         self.alarms = {(alarm.sensor, alarm.cause): alarm for alarm in alarms}
         self.describe(*names)
+        await self.users.refresh()
         await self.output.open()
         self.task = asyncio.create_task(self.output.run())
 

@@ -297,7 +297,7 @@ async def test_an_empty_password_is_refused_at_the_start(serve, monkeypatch, tmp
     monkeypatch.setenv("EMPTY", "")
     settings = OpcUaServer(listen="opc.tcp://127.0.0.1:4841", operators={"anna": {"password": {"env": "EMPTY"}}})
     with pytest.raises(InputError, match='"anna" is empty'):
-        access.Access(settings, Certificates(tmp_path))
+        access.Access(settings, Certificates(tmp_path), None)
 
 
 @pytest.mark.parametrize(
@@ -306,7 +306,6 @@ async def test_an_empty_password_is_refused_at_the_start(serve, monkeypatch, tmp
         ({"listen": "127.0.0.1:4841"}, "opc.tcp://127.0.0.1:4841"),
         ({"listen": "opc.tcp://127.0.0.1"}, "with a port"),
         ({"listen": "opc.tcp://anna:hunter2@127.0.0.1:4841"}, "does not go in the address"),
-        ({"anonymous": False}, "no client could connect"),
         ({"operators": {"anna": {"password": "hunter2"}}}, "a secret is not written here"),
     ],
 )

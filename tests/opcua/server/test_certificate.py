@@ -7,7 +7,7 @@ from asyncua import Client
 from cryptography import x509
 from structlog.testing import capture_logs
 
-from edge_agent.plugins.opcua import self_signed
+from edge_agent import host_names
 from edge_agent.plugins.opcua.access import Access
 from edge_agent.plugins.opcua.certificates import Certificates
 from edge_agent.plugins.opcua.check import check_host
@@ -38,8 +38,8 @@ async def test_it_names_the_listen_address_even_if_the_client_made_it(serve, tmp
 
 
 def test_it_names_every_address_of_the_machine_and_not_the_wildcard(tmp_path, monkeypatch):
-    assert x509.IPAddress(ip_address("127.0.0.1")) in self_signed.names_for("0.0.0.0")
-    monkeypatch.setattr(self_signed, "_own_ipv4", lambda: [bytes([192, 0, 2, 7])])
+    assert x509.IPAddress(ip_address("127.0.0.1")) in host_names.names_for("0.0.0.0")
+    monkeypatch.setattr(host_names, "_own_ipv4", lambda: [bytes([192, 0, 2, 7])])
     identity = Certificates(tmp_path).identity(["0.0.0.0"])
     assert addresses(identity.certificate.der) == {"127.0.0.1", "192.0.2.7"}
     assert identity.address_warning("0.0.0.0") is identity.address_warning("192.0.2.7") is None

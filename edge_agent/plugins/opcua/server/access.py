@@ -15,10 +15,13 @@ import structlog
 from asyncua import ua
 from asyncua.crypto import security_policies, uacrypto
 
+from edge_agent.core.roles import Role, User
 from edge_agent.errors import InputError
+from edge_agent.phrases import printable
 from edge_agent.plugins.opcua.certificates import Certificate, Certificates, Identity
 from edge_agent.plugins.opcua.policies import POLICIES
 from edge_agent.plugins.opcua.server.settings import OpcUaServer
+from edge_agent.ports import TooManyAttempts, Users
 
 log = structlog.get_logger()
 Mode = ua.MessageSecurityMode
@@ -37,7 +40,8 @@ _DECRYPT: Mapping[str | None, Callable[[Any, bytes], bytes]] = {
 class Access:
     """A refusal is raised as ua.UaStatusCodeError, which the client is sent."""
 
-    def __init__(self, settings: OpcUaServer, certificates: Certificates) -> None:
+    def __init__(self, settings: OpcUaServer, certificates: Certificates, users: Users) -> None:
+        self._users = users
         self._settings = settings
         self._certificates = certificates
         self._passwords = {
@@ -51,9 +55,30 @@ class Access:
         self._logged: set[tuple[str, str]] = set()
         self._logged_since_s = time.monotonic()
 
+    @property
+    def has_users(self) -> bool:
+        return bool(self._passwords) or self._users.exist
+
+    def is_current(self, user: User) -> bool:
+        """The config's users have no hash. They last as long as this server, which a change of theirs replaces."""
+        return not user.password_hash or self._users.named(user.name) == user
+
+    async def allows(self, user: User | None, role: Role) -> bool:
+        await self._users.refresh()
+        return user is not None and self.is_current(user) and user.role.includes(role)
+
+    def warnings(self) -> Iterator[str]:
+        for name in filter(self._users.named, self._passwords):
+            yield (
+                f'"{name}" is in the user store and in publish.opcua_server, whose password goes on working if the user'
+                " is changed or removed. Take the name out of the config."
+            )
+        if not (self.has_users or self._settings.admits_anonymous):
+            yield "No client can log in to the OPC UA server. Add a user with `edge-agent user add`."
+
     def load_identity(self) -> None:
         """Blocks. Even an unsecured server needs a certificate if it has users, whose passwords it encrypts."""
-        if self._settings.security != "none" or self._passwords:
+        if self._settings.security != "none" or self.has_users:
             self.identity = self._certificates.identity([self._settings.host])
 
     def offers(self) -> Iterator[tuple[Any, ua.MessageSecurityMode]]:
@@ -86,7 +111,7 @@ class Access:
         tokens = []
         if self._settings.admits_anonymous:
             tokens.append(ua.UserTokenPolicy("anonymous", ua.UserTokenType.Anonymous))
-        if self._passwords:
+        if self.has_users:
             tokens.append(
                 ua.UserTokenPolicy("username", ua.UserTokenType.UserName, SecurityPolicyUri=password_policy.URI)
             )
@@ -111,14 +136,14 @@ class Access:
                 fix=f"If it is yours: {trust.command_for(certificate)}",
             )
 
-    async def log_in(self, token: Any, nonce: bytes, client: str) -> str | None:
-        """The user's name, or None for an anonymous session. `nonce` is the one that the session was last sent."""
+    async def log_in(self, token: Any, nonce: bytes, client: str) -> User | None:
+        """The user, or None for an anonymous session. `nonce` is the one that the session was last sent."""
         # The standard takes an empty token as anonymous.
         if isinstance(token, ua.AnonymousIdentityToken) or (isinstance(token, ua.ExtensionObject) and not token.Body):
             if not self._settings.admits_anonymous:
                 raise self._refusal(ua.StatusCodes.BadIdentityTokenRejected, client, "it gave no user name")
             return None
-        if not isinstance(token, ua.UserNameIdentityToken) or not self._passwords or self.identity is None:
+        if not isinstance(token, ua.UserNameIdentityToken) or not self.has_users or self.identity is None:
             raise self._refusal(ua.StatusCodes.BadIdentityTokenRejected, client, "no such way to log in is set up")
         if token.EncryptionAlgorithm not in _DECRYPT:
             raise self._refusal(ua.StatusCodes.BadIdentityTokenInvalid, client, "it sent a password in clear")
@@ -129,9 +154,17 @@ class Access:
         # After a length comes the password, then the nonce, without which a recorded login could be played again.
         name = token.UserName or ""
         if name in self._passwords and hmac.compare_digest(sent[4:], self._passwords[name] + nonce):
-            return name
+            return User(name, Role.OPERATOR if name in self._settings.operators else Role.VIEWER, "", "")
         # An unknown name is not logged: it may be a password, typed in the wrong box.
-        reason = f'the password of "{name}" is wrong' if name in self._passwords else "its user name is unknown"
+        known = name in self._passwords or self._users.named(name)
+        reason = f'the password of "{printable(name[:100])}" is wrong' if known else "its user name is unknown"
+        # One that is not sealed for this session is tried as empty, so the time tells nothing about its padding.
+        password = sent[4:].removesuffix(nonce) if nonce and sent.endswith(nonce) else b""
+        try:
+            if user := await self._users.sign_in(name, password.decode(errors="replace"), client):
+                return user
+        except TooManyAttempts:
+            reason = "it has tried too many wrong passwords, and must wait"
         refusal = self._refusal(ua.StatusCodes.BadUserAccessDenied, client, reason)
         await asyncio.sleep(WRONG_PASSWORD_DELAY_S)
         raise refusal

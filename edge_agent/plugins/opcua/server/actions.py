@@ -1,7 +1,6 @@
 """An operator's Acknowledge, TimedShelve and Unshelve, passed to the agent under the operator's name."""
 
 import asyncio
-from collections.abc import Collection
 
 import structlog
 from asyncua import ua
@@ -9,7 +8,9 @@ from asyncua import ua
 from edge_agent.core.actions import LONGEST_COMMENT, Acknowledge, Shelve, Unshelve
 from edge_agent.core.alarms.alarm import Alarm, Cause
 from edge_agent.core.alarms.annunciator import LONGEST_SHELF_NS
+from edge_agent.core.roles import User
 from edge_agent.errors import InputError
+from edge_agent.plugins.opcua.server.access import Access
 from edge_agent.plugins.opcua.server.conditions import Ids, condition_path, is_event_of, is_shelved
 from edge_agent.plugins.opcua.server.nodes import SensorNodes
 from edge_agent.ports import Operate
@@ -24,19 +25,24 @@ _SHELVE = set(
     map(ua.NodeId, (Ids.ShelvedStateMachineType_TimedShelve, Ids.AlarmConditionType_ShelvingState_TimedShelve))
 )
 _UNSHELVE = set(map(ua.NodeId, (Ids.ShelvedStateMachineType_Unshelve, Ids.AlarmConditionType_ShelvingState_Unshelve)))
+_ROLES = {
+    method: action.role
+    for action, methods in ((Acknowledge, _ACKNOWLEDGE), (Shelve, _SHELVE), (Unshelve, _UNSHELVE))
+    for method in methods
+}
 _CAUSES = {condition_path(cause) + part: cause for cause in Cause for part in ("", ".ShelvingState")}
 
 
 class Actions:
-    def __init__(self, operate: Operate, nodes: SensorNodes, operators: Collection[str]) -> None:
+    def __init__(self, operate: Operate, nodes: SensorNodes, access: Access) -> None:
         self._operate = operate
         self._nodes = nodes
-        self._operators = operators
+        self._access = access
 
-    async def call(self, request: ua.CallMethodRequest, user: str | None) -> ua.StatusCode:
-        if request.MethodId not in _ACKNOWLEDGE | _SHELVE | _UNSHELVE:
+    async def call(self, request: ua.CallMethodRequest, user: User | None) -> ua.StatusCode:
+        if request.MethodId not in _ROLES:
             return Status.BadNotSupported
-        if user is None or user not in self._operators:
+        if user is None or not await self._access.allows(user, _ROLES[request.MethodId]):
             return Status.BadUserAccessDenied
         address = self._nodes.find(request.ObjectId)
         if address is None or address.path not in _CAUSES:
@@ -44,9 +50,9 @@ class Actions:
         alarm = self._nodes.points[address.sensor].alarm(_CAUSES[address.path])
         try:
             # Once begun, an action is finished and audited even if the client's connection drops.
-            return await asyncio.shield(self._act(request, alarm, user))
+            return await asyncio.shield(self._act(request, alarm, user.name))
         except InputError as error:
-            log.warning("opcua_action_refused", sensor=alarm.sensor, user=user, reason=str(error))
+            log.warning("opcua_action_refused", sensor=alarm.sensor, user=user.name, reason=str(error))
             return Status.BadInvalidState
 
     async def _act(self, request: ua.CallMethodRequest, alarm: Alarm, user: str) -> ua.StatusCode:

@@ -27,7 +27,7 @@ from edge_agent.plugins.opcua.server.internals.space import Space
 from edge_agent.plugins.opcua.server.nodes import SensorNodes
 from edge_agent.plugins.opcua.server.point import HEARTBEAT_WRAP, STARTING, STOPPED, Point
 from edge_agent.plugins.opcua.server.settings import OpcUaServer
-from edge_agent.ports import Archive, Operate, SensorInfo
+from edge_agent.ports import Archive, Operate, SensorInfo, Users
 
 log = structlog.get_logger()
 
@@ -45,18 +45,26 @@ _LISTEN_FIXES = {
 
 class ServerOutput:
     def __init__(
-        self, settings: OpcUaServer, certificates: Certificates, *, name: str, operate: Operate, archive: Archive | None
+        self,
+        settings: OpcUaServer,
+        certificates: Certificates,
+        *,
+        name: str,
+        operate: Operate,
+        users: Users,
+        archive: Archive | None,
     ) -> None:
         self._settings = settings
         self._name = name
         self._archive = archive
         self._nodes = SensorNodes(historizing=archive is not None)
-        self._access = Access(settings, certificates)
-        self._actions = Actions(operate, self._nodes, settings.operators)
+        self._access = Access(settings, certificates, users)
+        self._actions = Actions(operate, self._nodes, self._access)
         self._listener: Listener | None = None
         self._ticks: dict[int, deque[Tick]] = {}  # By period.
         self._alarms: deque[Alarm] = deque(maxlen=MOST_QUEUED_ALARMS)
         self._due = asyncio.Event()
+        self._login_fault: str | None = None
         self._told_since_turn = 0
         self._dropped_ticks = self._dropped_events = 0
 
@@ -82,6 +90,7 @@ class ServerOutput:
 
     async def open(self) -> None:
         settings = self._settings
+        self._had_users = self._access.has_users
         await asyncio.to_thread(self._access.load_identity)
         listener = Listener()
         history = partial(read_history, self._archive, self._nodes)
@@ -103,6 +112,7 @@ class ServerOutput:
                     await self._due.wait()
             self._due.clear()
             await self._deliver()
+            await self._follow_users()
 
     async def close(self) -> None:
         if (listener := self._listener) is None:
@@ -148,7 +158,19 @@ class ServerOutput:
     def warnings(self) -> list[str]:
         identity = self._access.identity
         warning = identity.warning(datetime.now(UTC)) if identity else None
-        return [warning] if warning else []
+        return [*filter(None, (warning, self._login_fault)), *self._access.warnings()]
+
+    async def _follow_users(self) -> None:
+        assert self._listener
+        self._listener.end_revoked_sessions()
+        if self._had_users != self._access.has_users:
+            self._had_users, self._login_fault = self._access.has_users, None
+            try:
+                await asyncio.to_thread(self._access.load_identity)
+            except InputError as error:
+                self._login_fault = f"No user can log in to the OPC UA server until a restart. {error}"
+            else:
+                self._listener.offer_endpoints()
 
     def _queue_event(self, alarm: Alarm) -> None:
         self._dropped_events += len(self._alarms) == MOST_QUEUED_ALARMS

@@ -25,11 +25,11 @@ class OpcUaServer(Section):
     policies: tuple[Policy, ...] = Field(get_args(Policy), min_length=1)
     """The security policies that are offered."""
     users: dict[UserName, Login] = Field(default_factory=dict)
-    """Who may log in and read."""
+    """Who may log in and read, besides those of `edge-agent user`."""
     operators: dict[UserName, Login] = Field(default_factory=dict)
-    """Who may log in, read, and acknowledge or shelve alarms. With none, no client may."""
+    """Who may log in, read, and acknowledge or shelve alarms, besides those of `edge-agent user`."""
     anonymous: bool | None = None
-    """Whether a client may read without logging in. Left out, it may unless `users` are named."""
+    """Whether a client may read without logging in. Left out, it may unless `users` are named here."""
 
     @property
     def host(self) -> str:
@@ -62,6 +62,4 @@ class OpcUaServer(Section):
     def _consistent(self) -> Self:
         if both := sorted(self.users.keys() & self.operators.keys()):
             raise ValueError(f'"{both[0]}" is among both `users` and `operators`. An operator may read too: keep one.')
-        if not (self.admits_anonymous or self.users or self.operators):
-            raise ValueError("with `anonymous: false` no client could connect. Name `users` or `operators`.")
         return self

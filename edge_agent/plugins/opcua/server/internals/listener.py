@@ -67,12 +67,9 @@ class Listener(InternalServer):
         """Raises OSError."""
         self.services = services
         identity = services.access.identity
-        certificate = x509.load_der_x509_certificate(identity.certificate.der) if identity else None
-        key = identity.private_key if identity else None
-        policies = [SecurityPolicyFactory(policy, mode, certificate, key) for policy, mode in services.access.offers()]
         limits = TransportLimits(CHUNK_BYTES, CHUNK_BYTES, LARGEST_REQUEST_BYTES // 8192, LARGEST_REQUEST_BYTES)
         self._socket = await asyncio.get_running_loop().create_server(
-            lambda: _Connection(self, policies, self.connections, self._closing, limits),
+            lambda: _Connection(self, self._policies, self.connections, self._closing, limits),
             host,
             port,
             start_serving=False,
@@ -104,9 +101,24 @@ class Listener(InternalServer):
         self.attribute_service = AttributeService(self.services.space)
         self.view_service = ViewService(self.services.space)
 
-        application = ua.ApplicationDescription(uri, _PRODUCT_URI, ua.LocalizedText(f"edge-agent {name}"))
-        self.endpoints = self.services.access.endpoints(application)
-        application.DiscoveryUrls = [self.endpoints[0].EndpointUrl]
+        self._application = ua.ApplicationDescription(uri, _PRODUCT_URI, ua.LocalizedText(f"edge-agent {name}"))
+        self.offer_endpoints()
+
+    def offer_endpoints(self) -> None:
+        """Again when the first user is added, for the connections that come after."""
+        access = self.services.access
+        certificate = x509.load_der_x509_certificate(access.identity.certificate.der) if access.identity else None
+        key = access.identity.private_key if access.identity else None
+        self._policies = [SecurityPolicyFactory(policy, mode, certificate, key) for policy, mode in access.offers()]
+        self.endpoints = access.endpoints(self._application)
+        self._application.DiscoveryUrls = [self.endpoints[0].EndpointUrl]
+
+    def end_revoked_sessions(self) -> None:
+        for connection in list(self.connections):
+            session = connection.processor and connection.processor.session
+            user = session.signed_in if isinstance(session, Session) else None
+            if user and not self.services.access.is_current(user):
+                connection.processor.transport.abort()
 
     async def close(self) -> None:
         self._socket.close()

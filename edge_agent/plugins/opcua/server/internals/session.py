@@ -13,6 +13,7 @@ from asyncua.server.internal_server import InternalServer
 from asyncua.server.internal_session import InternalSession
 from asyncua.server.subscription_service import SubscriptionService
 
+from edge_agent.core.roles import User
 from edge_agent.plugins.opcua.server.access import Access
 from edge_agent.plugins.opcua.server.actions import Actions
 from edge_agent.plugins.opcua.server.conditions import Ids, event_of, is_retained, system_event
@@ -43,7 +44,7 @@ class Session(InternalSession):
     def __init__(self, server: InternalServer, services: Services, client: str) -> None:
         super().__init__(server, services.space, SubscriptionService(services.space, server), client, external=True)
         self._services = services
-        self._user_name: str | None = None
+        self.signed_in: User | None = None
 
     def items(self) -> dict[int, Items]:
         subscriptions = self.subscription_service.subscriptions
@@ -57,7 +58,7 @@ class Session(InternalSession):
     async def activate_session(
         self, params: ua.ActivateSessionParameters, peer_certificate: bytes | None
     ) -> ua.ActivateSessionResult:
-        self._user_name = await self._services.access.log_in(params.UserIdentityToken, self.nonce or b"", self.name)
+        self.signed_in = await self._services.access.log_in(params.UserIdentityToken, self.nonce or b"", self.name)
         params.UserIdentityToken = ua.AnonymousIdentityToken()  # To asyncua, everyone is the same plain user.
         return await super().activate_session(params, None)
 
@@ -119,7 +120,7 @@ class Session(InternalSession):
             if request.MethodId in _REFRESH:
                 status = await self._refresh(request)
             else:
-                status = await self._services.actions.call(request, self._user_name)
+                status = await self._services.actions.call(request, self.signed_in)
             results.append(ua.CallMethodResult(status))
         return results
 

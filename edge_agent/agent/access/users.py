@@ -1,0 +1,85 @@
+"""The user store as the running agent follows it. A `ports.Users`."""
+
+import asyncio
+import math
+import time
+from pathlib import Path
+
+from edge_agent.agent.access.attempts import Attempts
+from edge_agent.agent.reporting.warnings import Warnings
+from edge_agent.core.roles import User
+from edge_agent.errors import InputError
+from edge_agent.ports import TooManyAttempts
+from edge_agent.storage.users import USERS_FILE, is_password, key_of, read_users
+
+_READ_EVERY_S = 1.0
+_MOST_WAITING, _MOST_WAITING_OF_ONE_ADDRESS = 64, 8
+_LONGEST_NAME = 100
+
+
+class StoredUsers:
+    def __init__(self, state_dir: Path, warnings: Warnings) -> None:
+        self._state_dir = state_dir
+        self._warnings = warnings
+        self._users: dict[str, User] = {}
+        self._is_lost = False
+        self._reading = asyncio.Lock()
+        self._attempts = Attempts()
+        self._hashing = asyncio.Lock()  # One at a time, which bounds the processor and the memory that it takes.
+        self._waiting: list[str] = []  # Their addresses.
+
+    @property
+    def exist(self) -> bool:
+        return bool(self._users) or self._is_lost
+
+    def named(self, name: str) -> User | None:
+        return self._users.get(key_of(name))
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_READ_EVERY_S)
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        async with self._reading:  # Or an older reading could overtake a newer one.
+            try:
+                users = await asyncio.to_thread(read_users, self._state_dir)
+                if users is None and self.exist:
+                    raise InputError(f"{self._state_dir / USERS_FILE} is gone. Restore it, or add the users again.")
+            except InputError as error:
+                self._users, self._is_lost = {}, True
+                self._warnings.report("users_lost", f"Nobody can sign in. {error}")
+            else:
+                self._users, self._is_lost = users or {}, False
+                self._warnings.clear("users_lost")
+
+    async def sign_in(self, name: str, password: str, address: str) -> User | None:
+        name = key_of(name[:_LONGEST_NAME])
+        self._require_allowance(name, address)
+        crowded = len(self._waiting) >= _MOST_WAITING and not self._attempts.is_known(name, address)
+        if crowded or self._waiting.count(address) >= _MOST_WAITING_OF_ONE_ADDRESS:
+            raise TooManyAttempts(1)
+        self._waiting.append(address)
+        # A caller who hangs up must not free the place of a hash that is still running.
+        checking = asyncio.create_task(self._check(name, password, address))
+        checking.add_done_callback(lambda _: self._waiting.remove(address))
+        return await asyncio.shield(checking)
+
+    async def _check(self, name: str, password: str, address: str) -> User | None:
+        async with self._hashing:
+            await self.refresh()
+            self._require_allowance(name, address)
+            if not self._users:
+                return None
+            self._attempts.begin(name, address, time.monotonic())
+            # An unknown name takes as long, so the time does not tell who has an account.
+            user = self._users.get(name)
+            right = await asyncio.to_thread(is_password, user or next(iter(self._users.values())), password)
+            if not (user and right):
+                return None
+            self._attempts.succeeded(name, address)
+            return user
+
+    def _require_allowance(self, name: str, address: str) -> None:
+        if wait_s := self._attempts.wait_s(name, address, time.monotonic()):
+            raise TooManyAttempts(math.ceil(wait_s))
