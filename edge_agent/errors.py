@@ -29,6 +29,13 @@ def missing_extra(error: ModuleNotFoundError, needer: str) -> str | None:
     )
 
 
+def why_unreadable(error: OSError, fix: str = "") -> str:
+    """The cause with its fix, which is another for a file that is there but closed, as a service's files are."""
+    if isinstance(error, PermissionError):
+        fix = "For a command, use sudo. For the service, let its user read the file."
+    return f"{error.strerror}. {fix}".rstrip()
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or lists the first few."""
     by_lower = {candidate.lower(): candidate for candidate in known}

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from edge_agent.durations import parse_duration_ns
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, why_unreadable
 
 
 class Section(BaseModel):
@@ -156,7 +156,7 @@ class Secret(Section):
         try:
             return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
         except OSError as error:
-            raise InputError(f"{path}: cannot read the secret: {error.strerror}.") from None
+            raise InputError(f"{path}: cannot read the secret: {why_unreadable(error)}") from None
         except UnicodeDecodeError:
             raise InputError(f"{path}: the secret is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -179,7 +179,8 @@ def _contents(setting: object) -> Iterator[bytes]:
         try:
             yield setting.read_bytes()
         except OSError as error:
-            raise InputError(f"{setting}: cannot read it: {error.strerror}. Correct its path in the config.") from None
+            why = why_unreadable(error, "Correct its path in the config.")
+            raise InputError(f"{setting}: cannot read it: {why}") from None
     elif isinstance(setting, Section | dict):
         yield from _contents(tuple(dict(setting).values()))
     elif isinstance(setting, tuple):

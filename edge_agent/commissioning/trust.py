@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, why_unreadable
 from edge_agent.plugins.opcua.certificates import LARGEST_CERTIFICATE_BYTES, Certificate, Certificates, TrustList
 
 _SHORTEST_FINGERPRINT = 16
@@ -88,7 +88,7 @@ def _read(path: Path) -> Certificate:
         with path.open("rb") as file:
             return Certificate.parse(file.read(LARGEST_CERTIFICATE_BYTES + 1))
     except OSError as error:
-        raise InputError(f"{path}: cannot read the certificate: {error.strerror}.") from None
+        raise InputError(f"{path}: cannot read the certificate: {why_unreadable(error)}") from None
     except ValueError:
         raise InputError(f"{path} is not a certificate. Export it as DER or PEM, without its private key.") from None
 

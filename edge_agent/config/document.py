@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import yaml
 from yaml.reader import ReaderError
 
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, why_unreadable
 from edge_agent.phrases import some
 
 LARGEST_FILE_BYTES = 8 * 2**20
@@ -108,7 +108,7 @@ def read_document(path: Path) -> Document:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{path}: cannot read the config: {error.strerror}.") from None
+        raise InputError(f"{path}: cannot read the config: {why_unreadable(error)}") from None
     if len(content) > LARGEST_FILE_BYTES:
         raise InputError(f"{path}: a config is at most {LARGEST_FILE_BYTES >> 20} MB. Split the plant among agents.")
     reader = _Reader(path, content)

@@ -20,7 +20,7 @@ from edge_agent.core.model.mechanism import derived_from_stored, pack
 from edge_agent.core.model.model import Model
 from edge_agent.core.stored import Count, checked
 from edge_agent.durations import LONGEST_NS
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, why_unreadable
 from edge_agent.networks.ensemble import Ensemble
 from edge_agent.storage.atomic import write_atomically
 from edge_agent.storage.formats import Format, OtherVersionError
@@ -79,7 +79,7 @@ def load_model(path: Path) -> Model:
     try:
         file = path.open("rb")
     except OSError as error:
-        raise InputError(f"{path}: cannot read the model: {error.strerror}. Check the path.") from None
+        raise InputError(f"{path}: cannot read the model: {why_unreadable(error, 'Check the path.')}") from None
     try:
         with file, zipfile.ZipFile(file) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED_BYTES:

@@ -3,7 +3,7 @@
 import ssl
 from typing import NamedTuple
 
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, why_unreadable
 from edge_agent.plugins.mqtt.settings import MqttConnection
 
 
@@ -29,7 +29,7 @@ def _tls(connection: MqttConnection) -> ssl.SSLContext:
             if path:
                 path.open("rb").close()
         except OSError as error:
-            raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
+            raise InputError(f"{path}: cannot read it: {why_unreadable(error)}") from None
     try:
         context = ssl.create_default_context(cafile=connection.ca)
     except OSError:
