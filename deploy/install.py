@@ -13,14 +13,16 @@ import platform
 import pwd
 import re
 import shutil
+import stat
 import subprocess
-import venv
+import sys
 from pathlib import Path
 from typing import Any
 
 BUNDLE = Path(__file__).resolve().parent
 UNIT = "edge-agent@.service"
 USER = "edge-agent"
+HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # From the service, by ProtectHome and PrivateTmp.
 
 
 class Refusal(Exception):
@@ -63,14 +65,26 @@ def point(link: Path, target: Path) -> None:
     fresh.replace(link)
 
 
+def place(source: Path, target: Path) -> None:
+    """Copy so that a power cut cannot leave an empty file, which systemd would take for a masked unit."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    fresh = shutil.copyfile(source, target.with_name(f".{target.name}.new"))
+    os.sync()
+    fresh.replace(target)
+
+
 def install(host: Host) -> None:
     manifest = verified_manifest()
+    # The file itself, because a link to it or a venv around it may be where the service cannot look.
+    python = Path(sys._base_executable).resolve()  # type: ignore[attr-defined]
+    if host.real:
+        require_in_reach(python, Path(os.__file__).resolve())
     release = host.home / "releases" / manifest["release"]
     if host.current.resolve() == release:
         print(f"Release {release.name} is current already.")
         return
     if not (release / UNIT).exists():  # It is copied last, so it marks a whole release.
-        unpack(release)
+        unpack(release, python)
     if host.real:
         try:
             pwd.getpwnam(USER)
@@ -97,16 +111,27 @@ def verified_manifest() -> dict[str, Any]:
     return manifest
 
 
-def unpack(release: Path) -> None:
+def require_in_reach(*parts_of_python: Path) -> None:
+    for part in parts_of_python:
+        for place in (*reversed(part.parents), part):
+            hidden = place in (Path(folder).resolve() for folder in HIDDEN)
+            if hidden or not place.stat().st_mode & (stat.S_IXOTH if place.is_dir() else stat.S_IROTH):
+                raise Refusal(
+                    f"The service could not run this Python: it needs {part}, and {place} is"
+                    f" {'hidden from it' if hidden else 'closed to its user'}. Nothing was changed. Run the installer"
+                    " with a Python under /usr or /opt that every user may run, such as /usr/bin/python3."
+                )
+
+
+def unpack(release: Path, python: Path) -> None:
     print(f"Installing release {release.name}", flush=True)
-    venv.create(release, clear=True, symlinks=True)
+    run(python, "-I", "-m", "venv", "--without-pip", "--clear", release)
     pip = next(BUNDLE.glob("wheels/pip-*.whl"))
     wheels = sorted(set(BUNDLE.glob("wheels/*.whl")) - {pip})
     run(release / "bin/python", "-I", pip / "pip", "--isolated", "install", "--no-index", "--no-deps", *wheels)
     shutil.copy(__file__, release)
     shutil.copytree(BUNDLE / "docs", release / "docs")
-    os.sync()
-    shutil.copy(BUNDLE / UNIT, release)
+    place(BUNDLE / UNIT, release / UNIT)
 
 
 def roll_back(host: Host) -> None:
@@ -137,10 +162,9 @@ def switch(host: Host, release: Path) -> None:
 
 
 def activate(host: Host, release: Path) -> None:
-    point(host.current, release)
+    place(release / UNIT, host.unit)
     point(host.command, host.current / "bin/edge-agent")
-    host.unit.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(release / UNIT, host.unit)
+    point(host.current, release)  # Last, so that an install that was cut short can be run again.
     host.service("daemon-reload")
 
 
@@ -207,6 +231,8 @@ def main() -> None:
             install(host)
     except (Refusal, OSError) as error:
         parser.exit(2, f"{error}\n")
+    finally:
+        os.sync()  # What was reported as done must outlast a power cut.
 
 
 if __name__ == "__main__":
