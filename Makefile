@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo quick test recipes lint docs bundle models bench-tools constraints
+.PHONY: demo quick test recipes boot soak lint docs bundle models bench-tools constraints
 
 demo: $(VENV)/.agent
 	$(BIN)/edge-agent demo
@@ -25,6 +25,17 @@ test: $(VENV)/.dev
 recipes: $(VENV)/.dev
 	tests/peers/install.sh
 	$(BIN)/pytest tests/recipes/gateways.py
+
+# The bundle on a booted systemd, in a container and a virtual machine. It needs root, and names the packages it lacks.
+boot: $(VENV)/.dev
+	nice $(BIN)/pytest --verbose --exitfirst --capture=no tests/deployment/booted/first_install.py tests/deployment/booted/upgrade_and_power_cut.py
+
+# Faults by the thousand: on a virtual clock, through a simulated year, and against real servers. About half an hour.
+soak: $(VENV)/.dev
+	tests/peers/install.sh
+	$(BIN)/python -m benchmarks.soak simulated
+	$(BIN)/python -m benchmarks.soak year
+	$(BIN)/python -m benchmarks.soak real
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
