@@ -1,18 +1,22 @@
 """How every Numba kernel is compiled and cached. Only this uses Numba's private parts, for which it is pinned."""
 
+import ctypes
 import hashlib
+import math
 import pickle
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding
 import numba
 import numpy as np
+from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, _CacheLocator
+from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
 from edge_agent.cache import cache_root
@@ -114,6 +118,37 @@ def _compiled(function: _Function, allocates: bool) -> _Function:
     compiled = numba.njit(**_OPTIONS, _nrt=allocates)(function)
     compiled._cache = _Cache(function, allocates)
     return cast(_Function, compiled)
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """For `array_at`. Whoever keeps the address must keep the array."""
+    if not array.flags.c_contiguous:
+        raise ValueError("an array with gaps has no one address")
+    return array.ctypes.data
+
+
+def array_at(kind: Any, where: tuple[int, ...]) -> Any:
+    """The array of this type that `address_of` was given. `where` is that address followed by its shape."""
+    address, *shape = map(int, where)
+    return np.ndarray(shape, kind, (ctypes.c_char * (math.prod(shape) * np.dtype(kind).itemsize)).from_address(address))
+
+
+# The same in a kernel, where it costs nothing. `numba.carray` works only where references are counted.
+@type_callable(array_at)  # type: ignore[untyped-decorator]
+def _type_array_at(context: Any) -> Any:
+    return lambda kind, where: numba.types.Array(kind.dtype, len(where) - 1, "C")
+
+
+@lower_builtin(array_at, numba.types.Any, numba.types.UniTuple)  # type: ignore[untyped-decorator]
+def _lower_array_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address, *shape = cgutils.unpack_tuple(builder, arguments[1])
+    array = context.make_array(signature.return_type)(context, builder)
+    item = context.get_data_type(signature.return_type.dtype)
+    size = context.get_constant(numba.types.intp, context.get_abi_sizeof(item))
+    strides = [reduce(builder.mul, shape[axis + 1 :], size) for axis in range(len(shape))]
+    data = builder.inttoptr(address, array.data.type)
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
+    return array._getvalue()
 
 
 def awaits_caching(function: Callable[..., Any]) -> bool:

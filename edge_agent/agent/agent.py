@@ -217,7 +217,8 @@ class Agent:
                 f'{self.path}: "name" and "state_dir" change only with a restart. Restart, or set them back.'
             )
         lineup = line_up(setup, self.lineup.choices, self.lineup.models)
-        Engine(lineup.sensors)  # Whatever it would refuse, it refuses now.
+        for sensor in lineup.sensors:
+            sensor.check()
         return self.supervisor.prepare(lineup, self._services)
 
     def _switch(self, plan: Plan) -> None:

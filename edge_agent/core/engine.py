@@ -1,20 +1,21 @@
 """All the soft sensors of one agent. `run` and `replay` both drive this."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from edge_agent.core.actions import Acknowledge, Action
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.alarms.outages import Outages
 from edge_agent.core.frame import Frame
-from edge_agent.core.outcome import Moment, Notice, Outcome, Tick
+from edge_agent.core.group import Group
+from edge_agent.core.outcome import Moment, Outcome, Tick
 from edge_agent.core.point import Point
-from edge_agent.core.result import Result
-from edge_agent.core.results import Results, Roster
+from edge_agent.core.rings import LARGE_FLEET
+from edge_agent.core.saved import LAYOUT, LAYOUT_KEY, Layout
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.shadow import ShadowScore
 from edge_agent.core.stored import Count, checked
@@ -29,25 +30,37 @@ class Engine:
         self._points: dict[str, Point] = {}
         self.reconfigure(settings)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle of it is like a restart."""
+        return Engine, ([point.settings for point in self._points.values()],), self.snapshot()
+
+    def __setstate__(self, snapshot: Mapping[str, Any]) -> None:
+        self.restore(snapshot)
+
     def reconfigure(self, settings: Sequence[SensorSettings]) -> None:
         """All or nothing. An untouched sensor runs on as it is; a changed one keeps what still applies."""
         points = {}
         for wanted in settings:
-            old = self._points.get(wanted.name)
-            points[wanted.name] = point = old if old is not None and old.settings == wanted else Point(wanted)
-            if old is not None and point is not old:
-                point.restore(old.snapshot())
-        self._points = points
-        self._outages = Outages(points)
-        self._due: dict[int, list[Point]] = {}
+            old = point = self._points.get(wanted.name)
+            if point is None or point.settings != wanted:
+                point = Point(wanted, in_large_fleet=len(settings) > LARGE_FLEET)
+                if old is not None:
+                    point.restore(old.snapshot(), Layout())
+            points[wanted.name] = point
+        self._take_on(points)
+
+    def _take_on(self, points: dict[str, Point]) -> None:
+        by_period: dict[int, list[Point]] = {}
         for point in points.values():
-            self._due.setdefault(point.settings.model.period_ns, []).append(point)
-        self._rosters: dict[int, Roster] = {}
-        self._bound: dict[int, tuple[str, ...]] = {}
+            by_period.setdefault(point.settings.model.period_ns, []).append(point)
+        self._points, self._outages = points, Outages(points)
+        self._groups = defaultdict(
+            partial(Group, ()), {period_ns: Group(some) for period_ns, some in by_period.items()}
+        )
 
     @property
     def periods_ns(self) -> list[int]:
-        return sorted(self._due)
+        return sorted(period_ns for period_ns, group in self._groups.items() if group.points)
 
     def compile(self) -> None:
         """Compile the tick, or load it from the cache. One sensor does it for all, and no state changes."""
@@ -56,32 +69,15 @@ class Engine:
 
     def step(self, frame: Frame) -> Tick:
         """One tick of the sensors that have the frame's period."""
-        block = frame.values[np.newaxis], frame.qualities[np.newaxis], np.array([frame.steady_ns])
-        results: list[Result] = []
-        shadows: list[Result] = []
-        changes: list[Alarm] = []
-        notices: list[Notice] = []
-        for point in self.points_for(frame.period_ns, frame.tags):
-            results.append(point.step(frame, *block))
-            if point.shadowed is not None:
-                shadows.append(point.shadowed)
-            if point.changes or point.notices:
-                new_changes, new_notices = point.take_events()
-                changes += new_changes
-                notices += new_notices
-        made = Results.of(results)
-        made.roster = self._rosters.setdefault(frame.period_ns, made.roster)
-        return Tick(frame, made, self._outages.follow(frame, made, changes), shadows, notices)
+        tick = self._groups[frame.period_ns].step(frame)
+        if tick.alarms or self._outages.unexplained:
+            return tick._replace(alarms=self._outages.follow(frame, tick.results, tick.alarms))
+        return tick
 
-    def points_for(self, period_ns: int, tags: tuple[str, ...]) -> list[Point]:
+    def points_for(self, period_ns: int, tags: tuple[str, ...]) -> Sequence[Point]:
         """The sensors of a period, ready for frames of these tags."""
-        points = self._due.get(period_ns, [])
-        if self._bound.get(period_ns) is not tags:
-            columns = {tag: column for column, tag in enumerate(tags)}
-            for point in points:
-                point.bind(columns)
-            self._bound[period_ns] = tags
-        return points
+        self._groups[period_ns].bind(tags)
+        return self._groups[period_ns].points
 
     def point(self, sensor: str | None) -> Point:
         """The name may be left out where there is only one."""
@@ -101,6 +97,7 @@ class Engine:
         outcome = Outcome([], [])
         for point in self._points.values() if everything else [self.point(action.sensor)]:
             alarms, notices = action.apply(point, now, user)
+            self._groups[point.settings.model.period_ns].heed_timers(point)
             outcome.alarms.extend(alarms)
             outcome.notices.extend(notices)
         return outcome
@@ -116,7 +113,7 @@ class Engine:
     def orphans(self, snapshot: Mapping[str, Any]) -> list[Alarm]:
         """The alarms in a snapshot whose sensors are no longer here."""
         alarms: list[Alarm] = []
-        for name in sorted(snapshot.keys() - self._points.keys()):
+        for name in sorted(snapshot.keys() - self._points.keys() - {LAYOUT_KEY}):
             with _malformed_as_value_error():
                 alarms += _checked_alarms(name, snapshot[name])
         return alarms
@@ -127,17 +124,21 @@ class Engine:
 
     def snapshots(self) -> Iterator[tuple[str, Any]]:
         """The same one by one. No sensor depends on another, so ticks may pass between them."""
-        return ((name, point.snapshot()) for name, point in list(self._points.items()))
+        yield LAYOUT_KEY, LAYOUT
+        for name, point in self._points.items():  # A change makes another dict, and leaves this one.
+            yield name, point.snapshot()
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         """All or nothing: a snapshot that is not one raises ValueError. Context returns only to its own model."""
-        points = {name: Point(point.settings) for name, point in self._points.items()}
+        points, large = {}, len(self._points) > LARGE_FLEET
         with _malformed_as_value_error():
-            for name in points.keys() & snapshot.keys():
-                _checked_alarms(name, snapshot[name])
-                points[name].restore(snapshot[name])
-        self._points = points
-        self.reconfigure([point.settings for point in points.values()])
+            layout = Layout.of(snapshot)
+            for name, old in self._points.items():
+                points[name] = point = Point(old.settings, in_large_fleet=large)
+                if name in snapshot:
+                    _checked_alarms(name, snapshot[name])
+                    point.restore(snapshot[name], layout)
+        self._take_on(points)
 
 
 @dataclass

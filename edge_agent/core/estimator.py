@@ -1,10 +1,10 @@
 """One model at work: the arrays that its tick works on, and the results that come out of them."""
 
 import math
-from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,114 +15,175 @@ from edge_agent.core.learning.learner import Learner
 from edge_agent.core.learning.recall import Recall
 from edge_agent.core.model.mechanism import pack
 from edge_agent.core.outcome import Moment
-from edge_agent.core.records import Records, by_name, columns_of, field_names, fill, new_records
-from edge_agent.core.result import FIELDS, NO_TIME, Kind, Result, Row
+from edge_agent.core.records import Records, field_names, new_records, raw
+from edge_agent.core.result import Result, Row
+from edge_agent.core.results import ROW, result_of
+from edge_agent.core.rings import Rings
+from edge_agent.core.saved import Saved, as_text
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import trend
-from edge_agent.core.tick.adaptation import INPUTS, AdaptationState
+from edge_agent.core.tick.adaptation import AdaptationState
 from edge_agent.core.tick.codes import NO_TAG, Suspect, Why
 from edge_agent.core.tick.correction import CorrectionState
 from edge_agent.core.tick.fitness import FitnessState
 from edge_agent.core.tick.inputs import InputState
-from edge_agent.core.tick.plan import PAST_SLOTS, SLOTS, TRUSTED_SAMPLES, Plan, input_records, plan_record
+from edge_agent.core.tick.plan import TRUSTED_SAMPLES, Plan, input_records, plan_record
 from edge_agent.core.tick.state import State
-from edge_agent.core.tick.step import run_ticks
+from edge_agent.core.tick.step import CALLS, run_ticks
+from edge_agent.core.tick.workspace import ReferenceWatch, Workspace, place_of
 from edge_agent.core.wear import Wear, wear_of
-from edge_agent.kernels import Floats, Ints
+from edge_agent.kernels import Floats, Ints, address_of
 
-# A result is picked from a row's values, followed by these four.
-_PLACES = {name: place for place, name in enumerate((*field_names(Row), "time_ns", "sensor", "model", "reason"))}
-_pick_result = itemgetter(*(_PLACES[field.attribute] for field in FIELDS))
-_WORDS = [(_PLACES[field.attribute], (*field.words, None)) for field in FIELDS if field.words]
-_NUMBERS = [_PLACES[field.attribute] for field in FIELDS if field.kind is Kind.NUMBER]
-_TIMES = [_PLACES[field.attribute] for field in FIELDS[1:] if field.kind is Kind.TIME]
-_WHY, _WHY_TAG, _SUSPECT = _PLACES["why"], _PLACES["why_tag"], _PLACES["suspect"]
-
+_signal_of = itemgetter(*map(field_names(Row).index, ("conditions", "why", "why_tag", "suspect")))
+_recipe = lru_cache(64)(pack)
+_NO_ROW = -1  # As a `Why`, before the first tick.
 _LEARNT = {"adaptation": AdaptationState, "fitness": FitnessState}
 
 
 class Estimator:
     """The same frames from the same state give the same rows, whether they come one by one or all at once."""
 
-    def __init__(self, settings: SensorSettings) -> None:
+    __slots__ = (
+        *("settings", "tags", "learner", "reason", "suspect"),
+        *("_spaces", "_states", "_inputs", "_precision", "_recipe", "_memory", "_last_x", "_x", "_means", "_rings"),
+    )
+
+    def __init__(self, settings: SensorSettings, *, in_large_fleet: bool = False) -> None:
         model = settings.model
         self.settings = settings
         self.tags = settings.tags_of(model)
-        plans, self._states, self._inputs = plan_record(settings), new_records(State), input_records(settings)
-        self._plan, self.state = cast(Plan, plans[0]), cast(State, self._states[0])
-        last_x = np.zeros(len(model.inputs) + len(model.derived))
-        memory, history = np.zeros(model.ensemble.memory_size), np.full(SLOTS, math.nan)
-        means = np.zeros(trend.SHAPE)
-        self._saved = {"memory": memory, "last_x": last_x, "history": history, "means": means}
-        self._saved |= columns_of(self._inputs[list(field_names(InputState))])
-        self._precision = model.calibration.precision
-        recipe, scratch = pack(model.derived, model.inputs), np.zeros_like(last_x)
-        self._plans, self._arrays = plans, (recipe, *model.ensemble.weights, memory, last_x, scratch, history, means)
         self.learner: Learner | None = None
+        self.reason: str | None = None  # These two are as `reword` left them.
+        self.suspect: str | None = None
+        self._spaces, self._inputs = new_records(Workspace), input_records(settings)
+        self._states = self._spaces["state"]
+        self._spaces["row"]["why"] = _NO_ROW
+        raw(Plan, self._spaces["plan"])[:] = raw(Plan, plan_record(settings))
+        self._precision = np.ascontiguousarray(model.calibration.precision, np.float64)
+        self._recipe, self._means = _recipe(model.derived, model.inputs), np.zeros(trend.SHAPE)
+        self._memory, self._last_x = np.zeros(model.ensemble.memory_size), np.zeros(model.ensemble.input_count)
+        self._x = np.zeros(len(self._last_x))
         # Kept from the start, since the first sample often comes when the estimate is in doubt.
-        self._past = np.zeros((PAST_SLOTS, INPUTS + len(model.inputs)), np.float32)
-        self._set_arguments(np.zeros((0, 0)))
+        coarse = in_large_fleet and not (settings.reference or model.calibration.target_delay_ns)
+        self._rings = Rings.new(len(self.tags), coarse=coarse)
+        if coarse:
+            plan = self._plan
+            plan.slot_ns, plan.past_slot_ns = Rings.coarse_slots_ns(plan)
+        weights = model.ensemble.weights
+        self._place(inputs=self._inputs, precision=self._precision, recipe=self._recipe, x=self._x)
+        self._place(
+            network_plan=weights.plan, network_numbers=weights.numbers, **self._context, **self._rings._asdict()
+        )
         if settings.reference:
             self.learning()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a copy would work on this one's arrays: restore a snapshot instead")
+
+    def _place(self, **arrays: NDArray[Any]) -> None:
+        """The tick reads and writes them from now on, so each must be kept until another takes its place."""
+        for name, array in arrays.items():
+            self._spaces[name] = place_of(array)
+
+    @property
+    def address(self) -> int:
+        return address_of(self._spaces)
+
+    @property
+    def state(self) -> State:
+        return cast(State, self._states[0])
+
+    @property
+    def reference(self) -> ReferenceWatch:
+        return cast(ReferenceWatch, self._spaces["reference"][0])
+
+    @property
+    def _plan(self) -> Plan:
+        return cast(Plan, self._spaces["plan"][0])
+
+    @property
+    def _context(self) -> dict[str, Floats]:
+        return {"memory": self._memory, "last_x": self._last_x, "means": self._means}
 
     def learning(self) -> Learner:
         """Its learner, which is made when there is first something to learn from."""
         if self.learner is None:
-            self._precision = self._precision.copy()  # The model's own is shared with other sensors.
-            recall = Recall(self._plan, self.state, self._inputs, self._saved["history"], self._past)
-            self.learner = Learner(self.settings.model.calibration, recall, self._precision)
-            self._set_arguments(self.learner.known)
+            self._refine_rings()
+            precision = self._precision.copy()  # The model's own is shared with other sensors.
+            recall = Recall(self._plan, self.state, self._inputs, *self._rings)
+            self.learner, self._precision = Learner(self.settings.model.calibration, recall, precision), precision
+            self._place(precision=precision, known=self.learner.known)
         return self.learner
 
-    def _set_arguments(self, known: Floats) -> None:
-        self._arguments: tuple[Any, ...] = (
-            self._plans,
-            self._states,
-            self._inputs,
-            self._precision,
-            *self._arrays,
-            known,
-            self._past,
-        )
+    def _refine_rings(self) -> None:
+        if self._rings.coarse:
+            fine, now_ns = cast(Plan, plan_record(self.settings)[0]), int(self._spaces["steady_ns"][0])
+            self._rings, plan, state = self._rings.split(fine, now_ns), self._plan, self.state
+            self._place(**self._rings._asdict())
+            plan.slot_ns, plan.past_slot_ns = fine.slot_ns, fine.past_slot_ns
+            if self.signal[1] != _NO_ROW:
+                state.reference.slot, state.adaptation.slot = now_ns // plan.slot_ns, now_ns // plan.past_slot_ns
 
     def bind(self, columns: Mapping[str, int]) -> None:
         """Learn where each tag stands in the frames to come."""
-        hard, running = self.settings.hard_sensor, self.settings.running_when
+        settings, plans = self.settings, self._spaces["plan"]
         self._inputs["column"] = [columns[tag] for tag in self.tags]
-        self._plan.hard_column = NO_TAG if hard is None else columns[hard]
-        self._plan.running_column = NO_TAG if running is None else columns[running.tag]
+        plans["hard_column"] = NO_TAG if settings.hard_sensor is None else columns[settings.hard_sensor]
+        plans["running_column"] = columns[settings.running_when.tag] if settings.running_when else NO_TAG
+        self._spaces["reference"]["column"] = columns[settings.reference.tag] if settings.reference else NO_TAG
 
-    def run(self, values: Floats, qualities: NDArray[np.int8], steady_ns: Ints, rows: Records) -> None:
-        """Fill `rows`, of `Row`, from as many frames."""
-        run_ticks(*self._arguments, values, qualities, steady_ns, rows)  # type: ignore[call-arg]
+    def run(
+        self,
+        values: Floats,
+        qualities: NDArray[np.int8],
+        steady_ns: Ints,
+        rows: Records,
+        to_utc_ns: int = 0,
+        stop: int = 0,
+    ) -> tuple[int, int]:
+        """Fill `rows` from as many frames, up to a `Call` in `stop`. Returns how many, and the calls of the last."""
+        sensors = np.array([[self.address], [0]])
+        ticks = run_ticks(sensors, values.ravel(), qualities.ravel(), steady_ns, to_utc_ns, rows, stop)
+        return ticks or len(rows), sensors.item(CALLS)
 
     def compile(self) -> None:
         """Do now what the first tick would otherwise wait for."""
-        self.run(np.empty((0, 0)), np.empty((0, 0), np.int8), np.empty(0, np.int64), new_records(Row, 0))
+        self.run(np.empty(0), np.empty(0, np.int8), np.empty(0, np.int64), new_records(Row, 0))
         Estimator(self.settings).learning().compile()
 
-    def result(self, row: Sequence[Any], time_ns: int, steady_ns: int, troubles: Mapping[str, str]) -> Result:
-        """Put a row, as `item()` gives it, into words. A NaN is the one value that differs from itself."""
-        settings, why, suspect = self.settings, row[_WHY], row[_SUSPECT]
-        values = [*row, time_ns, settings.name, settings.model.id, None]
-        for place in _NUMBERS:
-            if row[place] != row[place]:
-                values[place] = None
-        for place, words in _WORDS:
-            values[place] = words[row[place]]
-        for place in _TIMES:
-            values[place] = None if row[place] == NO_TIME else row[place] + time_ns - steady_ns
-        values[_SUSPECT] = None if suspect == NO_TAG else reasons.suspect_name(settings, self.tags, suspect)
-        if why:
-            values[-1] = reasons.reason(settings, self.tags, Why(why), row[_WHY_TAG], troubles)
-        return tuple.__new__(Result, _pick_result(values))
+    @property
+    def signal(self) -> tuple[int, int, int, int]:
+        """The latest row's conditions, why, why_tag and suspect."""
+        return _signal_of(ROW.unpack_from(self._spaces))  # type: ignore[arg-type, no-any-return]
+
+    def call_for_alarms(self) -> None:
+        """At the next tick, whatever its conditions are."""
+        self._spaces["row"]["conditions"] = -1
+
+    def reword(self, troubles: Mapping[str, str]) -> None:
+        """Put the latest row's reason and suspect into words. `troubles` are its frame's reasons."""
+        _, why, why_tag, suspect = self.signal
+        self.reason = reasons.reason(self.settings, self.tags, Why(why), why_tag, troubles) if why else None
+        self.suspect = reasons.suspect_name(self.settings, self.tags, suspect)
+
+    @property
+    def latest(self) -> Result | None:
+        if self.signal[1] == _NO_ROW:
+            return None
+        name, model, time_ns = self.settings.name, self.settings.model.id, self._spaces["time_ns"].item()
+        return result_of(self._spaces, 0, time_ns, name, model, self.reason, self.suspect)
 
     def delay_ticks(self, of_verdict: bool) -> int:
         """How long an alarm waits, if it follows from a verdict or else from a failure."""
         return int(self._plan.verdict_delay_ticks if of_verdict else self._plan.failure_delay_ticks)
 
     def wear(self, now: Moment) -> Wear:
-        return wear_of(self.state, self._saved["means"], now)
+        return wear_of(self.state, self._means, now)
+
+    @property
+    def hard_error(self) -> float:
+        """As reference samples show it."""
+        return float(self._states["adaptation"]["hard_error"][0])
 
     @property
     def believes_hard_sensor(self) -> bool:
@@ -162,73 +223,71 @@ class Estimator:
         self._states["trend"] = new_records(trend.TrendState)
         self.state.diagnosis.calm_error = self._inputs["calm_error"] = 0
 
-    def snapshot(self) -> dict[str, Any]:
-        """Plain JSON. Each array is kept by name as its bytes, which is exact and quick."""
-        arrays = self._saved | (self.learner.saved if self.learner else {})
+    def saved(self) -> Saved:
+        """Its records are this one's own, and change with the next tick."""
+        settings, arrays = self.settings, self._context | (self.learner.saved if self.learner else {})
         # A day of estimates is most of the size, so it is kept only where samples are in use.
-        if not (self.learner or self.state.reference.bias or self._plan.target_delay_ns):
-            del arrays["history"]
-        return {
-            "model": self.settings.model.id,
-            "quantity": quantity_of(self.settings),
-            "tags": list(self.tags),
-            "hard_sensor": self.settings.hard_sensor,
-            "state": by_name(self._states),
-            "arrays": {name: b64encode(array.tobytes()).decode() for name, array in arrays.items()},
-        }
+        in_use = self.learner or settings.model.calibration.target_delay_ns or self._states["reference"]["bias"][0]
+        if in_use and not self._rings.coarse:
+            arrays["history"] = self._rings.history
+        texts = {name: as_text(array.tobytes()) for name, array in arrays.items()}
+        return Saved(
+            settings.model.id, quantity_of(settings), self.tags, settings.hard_sensor, self._states, self._inputs, texts
+        )
 
-    def fits(self, snapshot: Mapping[str, Any]) -> bool:
-        return bool(snapshot["model"] == self.settings.model.id and tuple(snapshot["tags"]) == self.tags)
+    def fits(self, saved: Saved) -> bool:
+        return saved.model == self.settings.model.id and saved.tags == self.tags
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Take a snapshot that `fits`. The next tick sees how old the context is, and warms up again if need be."""
-        fill(self._states, snapshot["state"])
-        diagnosis = self.state.diagnosis
-        if not all(Suspect.UNKNOWN <= named < len(self.tags) for named in (diagnosis.verdict, diagnosis.hint)):
+    def restore(self, saved: Saved) -> None:
+        """Take a state that `fits`. The next tick sees how old the context is, and warms up again if need be."""
+        raw(State, self._states)[:] = raw(State, saved.states)
+        raw(InputState, self._inputs)[:] = raw(InputState, saved.inputs)
+        diagnosis = self._states["diagnosis"]
+        if not all(Suspect.UNKNOWN <= diagnosis[name][0] < len(self.tags) for name in ("verdict", "hint")):
             raise ValueError("the verdict names no input")
-        if not 0 <= self.state.trend.means <= trend.SHAPE[0]:
+        if not 0 <= self._states["trend"]["means"][0] <= trend.SHAPE[0]:
             raise ValueError("the trend has no such length")
-        _restore_arrays(self._saved, snapshot)
-        self.take_learning(snapshot)
-        self.take_drift(snapshot)
+        saved.fill(self._context)
+        self._take_samples(saved)
+        self.take_drift(saved)
 
-    def succeed(self, in_service: Mapping[str, Any], *, warm: bool) -> None:
-        """Take over from the estimator that was in service, which may be this one's own past."""
+    def succeed(self, in_service: Saved, *, warm: bool) -> None:
+        """Take over from the estimator that was in service."""
         self.take_drift(in_service)
-        hand_over(in_service, self.settings, self._states, self._saved, warm)
+        hand_over(in_service, self.settings, self._states, self._inputs, warm)
 
     def heed_sample(self, error: float) -> None:
         """A reference sample that bears out a new model ends its trial."""
         if abs(error) <= self._plan.drift_limit + self._plan.interval_floor:
             self.state.trial.on = self.state.trial.far = False
 
-    def take_learning(self, snapshot: Mapping[str, Any]) -> None:
+    def take_learning(self, saved: Saved) -> None:
         """What was learnt stays with its model, whatever its tags are called."""
-        fill(self._states, {stage: snapshot["state"].get(stage, {}) for stage in (*_LEARNT, "reference")})
-        _restore_arrays({"history": self._saved["history"]}, snapshot)
-        if "past" in snapshot["arrays"]:
-            _restore_arrays(self.learning().saved, snapshot)
+        for stage in (*_LEARNT, "reference"):
+            self._states[stage] = saved.states[stage]
+        self._take_samples(saved)
+
+    def _take_samples(self, saved: Saved) -> None:
+        if "history" in saved.arrays:
+            self._refine_rings()
+            saved.fill({"history": self._rings.history})
+        if "past" in saved.arrays:
+            saved.fill(self.learning().saved)
             self.learning().resume()
         else:
-            self.state.adaptation.samples = 0
+            self._states["adaptation"]["samples"] = 0
 
-    def take_drift(self, snapshot: Mapping[str, Any]) -> None:
+    def take_drift(self, saved: Saved) -> None:
         """A drift alarm is about the hard sensor: it outlives a change of model, but not a change of hard sensor."""
-        old = new_records(State)
-        if snapshot["hard_sensor"] == self.settings.hard_sensor:
-            fill(old, snapshot["state"])
-        else:
+        states, old = self._states, saved.states
+        if saved.hard_sensor != self.settings.hard_sensor:
+            old = new_records(State)
             self._forget_trend()
-        old["drift"]["settling_left"] = self.state.drift.settling_left
+        settling_left = states["drift"]["settling_left"][0]
         for stage in ("drift", "correction", "best"):
-            self._states[stage] = old[stage]
+            states[stage] = old[stage]
+        states["drift"]["settling_left"] = settling_left
         for cause in ("drift", "hard_sensor", "best_in_doubt"):
-            self._states["conditions"][cause]["on"] = old["conditions"][cause]["on"]
-        if not Suspect.UNKNOWN <= self.state.drift.suspect <= Suspect.NONE:
+            states["conditions"][cause]["on"] = old["conditions"][cause]["on"]
+        if not Suspect.UNKNOWN <= states["drift"]["suspect"][0] <= Suspect.NONE:
             raise ValueError("the drift alarm has no such suspect")
-
-
-def _restore_arrays(arrays: Mapping[str, NDArray[Any]], snapshot: Mapping[str, Any]) -> None:
-    for name, array in arrays.items():
-        if text := snapshot["arrays"].get(name):
-            array[:] = np.frombuffer(b64decode(text, validate=True), array.dtype).reshape(array.shape)

@@ -1,10 +1,9 @@
 """A measuring point: one soft sensor with its alarms, its maintenance window, its samples and its shadow."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,85 +12,101 @@ from numpy.typing import NDArray
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.alarms.annunciator import Annunciator
 from edge_agent.core.estimator import Estimator
-from edge_agent.core.frame import Frame
 from edge_agent.core.learning.arrivals import Arrivals
 from edge_agent.core.outcome import Moment, Notice, Outcome
-from edge_agent.core.records import Records, field_names, new_records
+from edge_agent.core.records import Records, new_records
 from edge_agent.core.result import Result, Row
+from edge_agent.core.results import ROW
+from edge_agent.core.saved import Layout, Saved
 from edge_agent.core.settings import SensorSettings
-from edge_agent.core.shadow import SCORED_FIELDS, Referee, ShadowScore, scored_part
+from edge_agent.core.shadow import Referee, ShadowScore, scored_part
 from edge_agent.core.tick.codes import Why
+from edge_agent.core.tick.workspace import Call
 from edge_agent.durations import SECOND_NS, format_duration, format_time
 from edge_agent.errors import InputError
 from edge_agent.kernels import Flags, Floats, Ints
-from edge_agent.tags import Quality
 
 LONGEST_MAINTENANCE_NS = 7 * 86_400 * SECOND_NS
 _SHOWN_SAMPLES = 10
+_WORDS, _ALARMS, _SAMPLE = (call.value for call in Call)  # An enum is slow to read.
 
-# The fields of a row on which its alarms depend.
-_SIGNAL = ("conditions", "why", "why_tag", "suspect")
-_signal_of = itemgetter(*map(field_names(Row).index, _SIGNAL))
 _TAG_AT_FAULT = (Why.CONVICTED, Why.UNCERTAIN_INPUT, Why.FROZEN, Why.RAILED, Why.RECONSTRUCTED, Why.BAD_INPUT)
 
 
 class Point:
-    """Alarm changes and notices gather in `changes` and `notices` until `take_events`."""
+    """The kernel steps its estimator, and it does the rest. Alarm changes and notices are added to `events`."""
 
-    def __init__(self, settings: SensorSettings) -> None:
-        _check(settings)
+    __slots__ = (
+        *("settings", "estimator", "annunciator", "shadow", "score", "maintenance_ends_ns", "arrivals"),
+        *("_referee", "_trusted_ns", "_retired", "_entered"),
+    )
+
+    def __init__(self, settings: SensorSettings, *, in_large_fleet: bool = False) -> None:
+        settings.check()
         self.settings = settings
-        self.estimator = Estimator(settings)
+        self.estimator = Estimator(settings, in_large_fleet=in_large_fleet)
         self.annunciator = Annunciator(settings.name)
         self.shadow = self.score = None
         if settings.shadow is not None:
-            self.shadow = Estimator(replace(settings, model=settings.shadow))
+            self.shadow = Estimator(replace(settings, model=settings.shadow), in_large_fleet=in_large_fleet)
             self.score = ShadowScore(settings.model.id, settings.shadow.id)
             self._referee = Referee(settings.model, settings.shadow)
-        self.latest: Result | None = None
-        self.shadowed: Result | None = None  # The shadow's latest.
         self.maintenance_ends_ns: int | None = None  # Steady time.
-        self.changes: list[Alarm] = []
-        self.notices: list[Notice] = []
-        self._row = new_records(Row)
-        self._signal: tuple[int, ...] = ()
-        self._reference_column = 0
         self.arrivals = Arrivals()
-        self._trusted_ns: list[int] = []  # When the hard sensor is next learnt from, after a calibration.
-        self._retired: Mapping[str, Any] | None = None  # The last model in service, for a rollback.
+        self._trusted_ns: Sequence[int] = ()  # When the hard sensor is next learnt from, after a calibration.
+        self._retired: Saved | None = None  # The last model in service, for a rollback.
         self._entered: dict[str, float] = {}  # The last accepted sample.
+
+    @property
+    def latest(self) -> Result | None:
+        return self.estimator.latest
 
     @property
     def why(self) -> int:
         """Why the latest estimate is not good."""
-        return self._signal[1] if self._signal else Why.GOOD
+        return self.estimator.signal[1]
+
+    @property
+    def due_ns(self) -> int | None:
+        """The steady time at which its next timer ends. A tick from then on needs `expire`, and `attend` after it."""
+        window = () if self.maintenance_ends_ns is None else (self.maintenance_ends_ns,)
+        return min((*self.annunciator.shelf_ends_ns.values(), *window, *self._trusted_ns[:1]), default=None)
 
     def bind(self, columns: Mapping[str, int]) -> None:
-        self.estimator.bind(columns)
-        if self.shadow is not None:
-            self.shadow.bind(columns)
-        if self.settings.reference is not None:
-            self._reference_column = columns[self.settings.reference.tag]
+        for estimator in self._estimators():
+            estimator.bind(columns)
 
-    def step(self, frame: Frame, values: Floats, qualities: NDArray[np.int8], steady_ns: Ints) -> Result:
-        """The arrays are the frame's, as a block of one."""
-        if self.annunciator.shelf_ends_ns or self.maintenance_ends_ns is not None:
-            self._expire(Moment(frame.time_ns, frame.steady_ns))
-        self.estimator.run(values, qualities, steady_ns, self._row)
-        row = self._row.item()
-        self.latest = result = self.estimator.result(row, frame.time_ns, frame.steady_ns, frame.reasons)
-        if (signal := _signal_of(row)) != self._signal:
-            self._annunciate(signal, result)
-        if self.shadow is not None:
-            assert self.score is not None
-            self.shadow.run(values, qualities, steady_ns, self._row)
-            shadow_row = self._row.item()
-            self.shadowed = self.shadow.result(shadow_row, frame.time_ns, frame.steady_ns, frame.reasons)
-            self._referee.add(self.score, frame.steady_ns, scored_part(row), scored_part(shadow_row), self._hard_error)
-        if self.settings.reference is not None or self._trusted_ns:
-            stamp_ns = frame.stamps_ns.get(self.settings.reference.tag) if self.settings.reference else None
-            self._learn(values[0], qualities[0], stamp_ns, Moment(frame.time_ns, frame.steady_ns))
-        return result
+    def expire(self, now: Moment, events: Outcome) -> None:
+        events.alarms.extend(self.annunciator.expire_shelves(now))
+        if self.maintenance_ends_ns is not None and self.maintenance_ends_ns <= now.steady_ns:
+            # Nobody has said that the work is done, so the hard sensor is not trusted.
+            self._set_maintenance(None)
+            for estimator in self._estimators():
+                estimator.reset_detector()
+            events.notices.append(Notice("maintenance_expired", self.settings.name, self._as("left")))
+
+    def run_shadow(
+        self, values: Floats, qualities: NDArray[np.int8], steady_ns: Ints, rows: Records, to_utc_ns: int = 0
+    ) -> None:
+        """Step the shadow through the frames from which the estimator has just made `rows`, and score both."""
+        if self.shadow is not None and self.score is not None:
+            self.shadow.run(values, qualities, steady_ns, shadowed := new_records(Row, len(rows)), to_utc_ns)
+            both = (map(scored_part, ROW.iter_unpack(some.tobytes())) for some in (rows, shadowed))
+            hard_error = self.estimator.hard_error
+            for now_ns, row, shadow_row in zip(steady_ns.tolist(), *both, strict=True):
+                self._referee.add(self.score, now_ns, row, shadow_row, hard_error)
+
+    def attend(
+        self, calls: int, now: Moment, troubles: Mapping[str, str], stamps_ns: Mapping[str, int], events: Outcome
+    ) -> None:
+        """Answer the `Call`s of the tick that has just been. The mappings are its frame's reasons and stamps."""
+        if calls & (_WORDS | _ALARMS):
+            self.estimator.reword(troubles)
+        if calls & _ALARMS:
+            events.alarms.extend(self._annunciate())
+        if calls & _SAMPLE:
+            events.notices.extend(self._sample_hard_sensor(now))
+            events.notices.extend(self._sample_reference(stamps_ns, now))
 
     def replay(
         self,
@@ -100,48 +115,33 @@ class Point:
         time_ns: Ints,
         sampled: Flags | None = None,
         calibrated_ns: Sequence[int] = (),
+        events: Outcome | None = None,
     ) -> Records:
-        """The rows that `step` would give for these frames, with Python at work only where something changes.
+        """The rows that live ticks would give for these frames.
 
         `sampled` marks the ticks at which the reference tag was given a value, if it is logged only then. The hard
         sensor was calibrated just before the first tick at or after each of `calibrated_ns`.
         """
-        rows, ends = new_records(Row, len(time_ns)), [len(time_ns)]
-        if self.settings.reference is not None:
-            good = np.flatnonzero(qualities[:, self._reference_column] == Quality.GOOD)
-            fresh = np.diff(values[good, self._reference_column], prepend=math.nan) != 0
-            ends += (good[fresh if sampled is None else fresh | sampled[good]] + 1).tolist()
-            if sampled is not None:
-                self.arrivals.expect_new()
-        calibrations = set(np.searchsorted(time_ns, calibrated_ns).tolist())
+        rows, reference, events = new_records(Row, len(time_ns)), self.settings.reference, events or Outcome([], [])
+        calibrations, stamped = set(np.searchsorted(time_ns, calibrated_ns).tolist()), set()
+        if reference and sampled is not None:
+            stamped = set((np.flatnonzero(sampled) + 1).tolist())
+            self.arrivals.expect_new()
         first = 0
-        for last in sorted({*ends, *calibrations}):
+        for last in sorted({*stamped, *calibrations, len(rows)}):
             while first < last:
                 if first in calibrations:
                     self._calibrated(int(time_ns[first]) - self.settings.model.period_ns)
-                end = (
-                    min(last, max(int(np.searchsorted(time_ns, self._trusted_ns[0])), first) + 1)
-                    if self._trusted_ns
-                    else last
-                )
-                self.estimator.run(values[first:end], qualities[first:end], time_ns[first:end], rows[first:end])
-                self._replay_shadow(values[first:end], qualities[first:end], time_ns[first:end], rows[first:end])
-                now_ns, first = int(time_ns[end - 1]), end
-                stamp_ns = now_ns if sampled is not None and sampled[end - 1] else None
-                self._learn(values[end - 1], qualities[end - 1], stamp_ns, Moment(now_ns, now_ns))
-        changed = np.zeros(len(rows), bool)
-        for name in _SIGNAL:
-            changed |= np.diff(rows[name], prepend=-99) != 0
-        # With no condition standing before or after, a change is nothing to the alarms.
-        changed &= (rows["conditions"] != 0) | (np.diff(rows["conditions"], prepend=-1) != 0)
-        for tick in np.flatnonzero(changed).tolist():
-            row, now_ns = rows[tick].item(), int(time_ns[tick])
-            self._annunciate(_signal_of(row), self.estimator.result(row, now_ns, now_ns, {}))
+                due = int(np.searchsorted(time_ns, self._trusted_ns[0])) if self._trusted_ns else last
+                part = slice(first, min(last, max(due, first) + 1))
+                block: tuple[Any, ...] = values[part], qualities[part], time_ns[part], rows[part]
+                ticks, calls = self.estimator.run(*block, stop=_ALARMS | _SAMPLE)
+                self.run_shadow(*(array[:ticks] for array in block))
+                first += ticks
+                now = Moment(now_ns := int(time_ns[first - 1]), now_ns)
+                stamps_ns = {reference.tag: now_ns} if reference and first in stamped else {}
+                self.attend(calls | _SAMPLE, now, {}, stamps_ns, events)
         return rows
-
-    def take_events(self) -> Outcome:
-        events, self.changes, self.notices = Outcome(self.changes, self.notices), [], []
-        return events
 
     def begin_maintenance(self, duration_ns: int, now: Moment) -> Notice:
         """Open the window, or move its end."""
@@ -195,38 +195,44 @@ class Point:
         }
 
     def forget_learning(self) -> None:
-        self._trusted_ns, self._entered = [], {}
+        self._trusted_ns, self._entered = (), {}
         for estimator in self._estimators():
             estimator.forget_learning()
 
     def snapshot(self) -> dict[str, Any]:
+        """Plain JSON."""
+        reference = self.settings.reference
         return {
-            "sensors": [sensor.snapshot() for sensor in self._estimators()],
+            "sensors": [sensor.saved().stored() for sensor in self._estimators()],
             "score": self.score and asdict(self.score),
             "maintenance_ends_ns": self.maintenance_ends_ns,
-            "reference_tag": self.settings.reference and self.settings.reference.tag,
-            "arrivals": asdict(self.arrivals),
+            "reference_tag": reference and reference.tag,
+            "arrivals": reference and asdict(self.arrivals) | {"good_ns": int(self.estimator.reference.good_ns)},
             "trusted_ns": list(self._trusted_ns),
-            "retired": self._retired,
+            "retired": self._retired and self._retired.stored(),
             "entered": self._entered,
         } | self.annunciator.snapshot()
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
+    def restore(self, snapshot: Mapping[str, Any], layout: Layout) -> None:
         """Each model finds its own state, so a promoted candidate is warm from its first tick."""
-        in_service = snapshot["sensors"][0]
-        stored = [*snapshot["sensors"], *filter(None, [snapshot.get("retired")])]
+        in_service, *_ = ran = [Saved.from_stored(one, layout) for one in snapshot["sensors"]]
+        retired = [Saved.from_stored(snapshot["retired"], layout)] if snapshot.get("retired") else []
         for estimator in self._estimators():
-            if own := next((one for one in snapshot["sensors"] if estimator.fits(one)), None):
+            if own := next(filter(estimator.fits, ran), None):
                 estimator.restore(own)
-            elif own := next((one for one in stored if one["model"] == estimator.settings.model.id), None):
+            elif own := next((one for one in ran + retired if one.model == estimator.settings.model.id), None):
                 estimator.take_learning(own)
         running = {estimator.settings.model.id for estimator in self._estimators()}
-        left = (one for one in (in_service, snapshot.get("retired")) if one and one["model"] not in running)
-        self._retired = next((one for one in left if "history" in one["arrays"]), None)
-        if in_service["hard_sensor"] == self.settings.hard_sensor:
-            self._trusted_ns = list(map(int, snapshot.get("trusted_ns", ())))
-        self.estimator.succeed(in_service, warm=any(map(self.estimator.fits, snapshot["sensors"])))
+        left = (one for one in (in_service, *retired) if one.model not in running)
+        self._retired = next((one for one in left if "history" in one.arrays), None)
+        same_hard = in_service.hard_sensor == self.settings.hard_sensor
+        if same_hard:
+            self._trusted_ns = tuple(map(int, snapshot.get("trusted_ns", ())))
+        if not (same_hard and self.estimator.fits(in_service)):
+            self.estimator.succeed(in_service, warm=any(map(self.estimator.fits, ran)))
         self.annunciator.restore(snapshot)
+        if snapshot["alarms"]:
+            self.estimator.call_for_alarms()
         self._set_maintenance(snapshot["maintenance_ends_ns"])
         if self.score and snapshot["score"]:
             score = ShadowScore(**snapshot["score"])
@@ -234,22 +240,11 @@ class Point:
                 self.score = score
         if self.settings.reference and self.settings.reference.tag == snapshot["reference_tag"]:
             self.arrivals = Arrivals(**snapshot["arrivals"])
+            self.estimator.reference.good_ns = self.arrivals.good_ns
         self._entered = dict(snapshot["entered"])
 
     def _estimators(self) -> list[Estimator]:
         return [self.estimator] if self.shadow is None else [self.estimator, self.shadow]
-
-    @property
-    def _hard_error(self) -> float:
-        return float(self.estimator.state.adaptation.hard_error)
-
-    def _replay_shadow(self, values: Floats, qualities: NDArray[np.int8], time_ns: Ints, rows: Records) -> None:
-        if self.shadow is not None and self.score is not None:
-            self.shadow.run(values, qualities, time_ns, shadowed := new_records(Row, len(rows)))
-            both = (some[list(SCORED_FIELDS)].tolist() for some in (rows, shadowed))
-            hard_error = self._hard_error
-            for now_ns, row, shadow_row in zip(time_ns.tolist(), *both, strict=True):
-                self._referee.add(self.score, now_ns, row, shadow_row, hard_error)
 
     def _set_maintenance(self, ends_ns: int | None) -> None:
         self.maintenance_ends_ns = ends_ns
@@ -257,70 +252,48 @@ class Point:
             sensor.state.maintenance = ends_ns is not None
 
     def _as(self, stage: str) -> dict[str, str | float | None]:
-        hard, estimate = (self.latest.hard, self.latest.value) if self.latest else (None, None)
+        hard, estimate = (latest.hard, latest.value) if (latest := self.latest) else (None, None)
         error = None if hard is None or estimate is None else hard - estimate
         return {f"as_{stage}_hard": hard, f"as_{stage}_estimate": estimate, f"as_{stage}_error": error}
-
-    def _expire(self, now: Moment) -> None:
-        self.changes += self.annunciator.expire_shelves(now)
-        if self.maintenance_ends_ns is not None and self.maintenance_ends_ns <= now.steady_ns:
-            # Nobody has said that the work is done, so the hard sensor is not trusted.
-            self._set_maintenance(None)
-            for estimator in self._estimators():
-                estimator.reset_detector()
-            self.notices.append(Notice("maintenance_expired", self.settings.name, self._as("left")))
 
     def _calibrated(self, steady_ns: int) -> None:
         for estimator in self._estimators():
             estimator.reset_detector()
-            self._trusted_ns = list(estimator.trust_hard_sensor(steady_ns))
+            self._trusted_ns = tuple(estimator.trust_hard_sensor(steady_ns))
 
-    def _annunciate(self, signal: tuple[int, ...], result: Result) -> None:
-        self._signal = conditions, why, why_tag, suspect = signal
+    def _annunciate(self) -> list[Alarm]:
+        (conditions, why, why_tag, suspect), result = self.estimator.signal, self.latest
+        assert result is not None
         named = self.estimator.tags[why_tag] if why in _TAG_AT_FAULT else None
         if why == Why.GOOD and suspect >= 0:  # A negligible input gives no reason.
             named = self.estimator.tags[suspect]
-        self.changes += self.annunciator.update(self.settings, conditions, result, named)
+        return self.annunciator.update(self.settings, conditions, result, named)
 
-    def _learn(self, values: Floats, qualities: NDArray[np.int8], stamp_ns: int | None, now: Moment) -> None:
-        """After a tick, from the hard sensor while it is trusted and from the reference tag."""
+    def _sample_hard_sensor(self, now: Moment) -> Iterator[Notice]:
+        """While it is trusted."""
         if self._trusted_ns and self._trusted_ns[0] <= now.steady_ns:
             # After a pause, the time of trust may be long over.
             if now.steady_ns < self._trusted_ns[-1] + 2 * self.settings.model.period_ns:
                 for estimator in self._estimators():
                     scored = estimator.learning().add_hard_sensor(now.steady_ns)
                     if scored and estimator is self.estimator:
-                        self.notices.append(Notice("hard_sensor_sampled", self.settings.name, asdict(scored)))
-            self._trusted_ns = [due_ns for due_ns in self._trusted_ns if due_ns > now.steady_ns]
-        reference, sample = self.settings.reference, float(values[self._reference_column])
-        if reference is None or qualities[self._reference_column] != Quality.GOOD:
+                        yield Notice("hard_sensor_sampled", self.settings.name, asdict(scored))
+            self._trusted_ns = tuple(due_ns for due_ns in self._trusted_ns if due_ns > now.steady_ns)
+
+    def _sample_reference(self, stamps_ns: Mapping[str, int], now: Moment) -> Iterator[Notice]:
+        if (reference := self.settings.reference) is None or math.isnan((watch := self.estimator.reference).reading):
             return
+        sample, stamp_ns = float(watch.reading), stamps_ns.get(reference.tag)
+        self.arrivals.good_ns = int(watch.good_before_ns)  # It is not shown the ticks at which nothing changes.
         age_ns = 0 if stamp_ns is None else now.time_ns - stamp_ns
         late_ns = self.arrivals.late_ns(age_ns, now.steady_ns, self.settings.model.period_ns)
         if self.arrivals.is_new(sample, stamp_ns, now.steady_ns):
             taken_ns = now.time_ns - late_ns - reference.delay_ns
             try:
-                self.notices.append(self.add_sample(sample, taken_ns, now))
+                notice = self.add_sample(sample, taken_ns, now)
             except InputError as refusal:
                 details = {"sample": sample, "taken": format_time(taken_ns), "why": str(refusal)}
-                self.notices.append(Notice("sample_refused", self.settings.name, details))  # type: ignore[arg-type]
+                notice = Notice("sample_refused", self.settings.name, details)  # type: ignore[arg-type]
             else:
                 self.arrivals.took(sample, now.steady_ns)
-
-
-def _check(settings: SensorSettings) -> None:
-    name, hard = settings.name, settings.hard_sensor
-    for model in filter(None, (settings.model, settings.shadow)):
-        if hard in settings.tags_of(model):
-            raise InputError(
-                f'Sensor "{name}" has its hard sensor "{hard}" as an input, so its estimate would follow the drift.'
-                " Retrain the model without that tag."
-            )
-        if model.period_ns != settings.model.period_ns:
-            period = format_duration(settings.model.period_ns)
-            raise InputError(f'The shadow model of "{name}" has another period. Retrain it with --period {period}.')
-    if settings.reference is not None and settings.reference.tag == hard:
-        raise InputError(
-            f'Sensor "{name}" has its hard sensor "{hard}" as its reference, so its estimate would follow the drift.'
-            " Name a tag that holds lab or manual values."
-        )
+            yield notice

@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from edge_agent.core.model.expression import Calculated
 from edge_agent.core.result import PROCESS, UNKNOWN
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick.codes import Suspect, Why
 
 _MOST_TAGS_NAMED = 4
+
+# For each `Why`, whether its reason quotes the frame's.
+FROM_TROUBLES = np.isin(list(Why), [Why.BAD_INPUT, Why.UNCERTAIN_INPUT, Why.BAD_RUNNING, Why.UNCERTAIN_RUNNING])
 
 # They hold no live number, so a reason changes only when its cause does.
 _REASONS = {

@@ -1,25 +1,21 @@
 """The results of one tick, in columns. An output that serves many sensors reads the columns, and makes no `Result`."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from typing import Any, overload
 
-from edge_agent.core.records import Records, field_names, new_records
+import numpy as np
+
+from edge_agent.core.records import Records, dtype_of, field_names, new_records, struct_of
 from edge_agent.core.result import FIELDS, NO_TIME, NO_WORD, Kind, Result, Row
 
 # The fields that `Results.rows` holds, each by its attribute. The others are the time and the texts.
 ROW_FIELDS = tuple(field for field in FIELDS[1:] if field.kind is not Kind.TEXT)
 
-# A result is picked from a row's values, followed by these four.
-_PLACES = {name: place for place, name in enumerate((*field_names(Row), "time_ns", "sensor", "model", "reason"))}
-_pick_result = itemgetter(*(_PLACES[field.attribute] for field in FIELDS))
-_WORDS = [(_PLACES[field.attribute], (*field.words, None)) for field in ROW_FIELDS if field.words]
-_NUMBERS = [_PLACES[field.attribute] for field in ROW_FIELDS if field.kind is Kind.NUMBER]
-_TIMES = [_PLACES[field.attribute] for field in ROW_FIELDS if field.kind is Kind.TIME]
-_SUSPECT = _PLACES["suspect"]
+ROW = struct_of(Row)
+
 _NONE = {Kind.NUMBER: math.nan, Kind.TIME: NO_TIME, Kind.WORD: NO_WORD}
 
 
@@ -41,7 +37,7 @@ class Results(Sequence[Result]):
 
     roster: Roster
     time_ns: int
-    rows: Records  # Of `Row`, by place.
+    content: bytes  # Of `rows`.
     # By place, for the sensors that have one. Each stays the same object from tick to tick until a text changes.
     reasons: Mapping[int, str]
     suspects: Mapping[int, str]
@@ -58,10 +54,15 @@ class Results(Sequence[Result]):
         return cls(
             Roster(tuple(result.sensor for result in results), tuple(result.model for result in results)),
             results[0].time_ns if results else 0,
-            rows,
+            rows.tobytes(),
             {place: result.reason for place, result in enumerate(results) if result.reason is not None},
             {place: result.suspect for place, result in enumerate(results) if result.suspect is not None},
         )
+
+    @property
+    def rows(self) -> Records:
+        """Of `Row`, by place."""
+        return np.frombuffer(self.content, dtype_of(Row))
 
     def get(self, sensor: str) -> Result | None:
         place = self.roster.places.get(sensor)
@@ -73,47 +74,47 @@ class Results(Sequence[Result]):
             {new: texts[old] for new, old in enumerate(places) if old in texts}
             for texts in (self.reasons, self.suspects)
         )
-        return Results(Roster(sensors, models), self.time_ns, self.rows[list(places)], reasons, suspects)
+        return Results(Roster(sensors, models), self.time_ns, self.rows[list(places)].tobytes(), reasons, suspects)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.roster.sensors)
 
     @overload
     def __getitem__(self, place: int) -> Result: ...
     @overload
     def __getitem__(self, place: slice) -> "Results": ...
     def __getitem__(self, place: int | slice) -> "Result | Results":
-        if isinstance(place, slice):
+        if type(place) is slice:
             return self.only(range(len(self))[place])
-        return self._result(place if place >= 0 else place + len(self), self.rows.item(place))
+        roster = self.roster
+        sensor, model = roster.sensors[place], roster.models[place]
+        if place < 0:
+            place += len(self)
+        reason, suspect = self.reasons.get(place), self.suspects.get(place)
+        return result_of(self.content, place, self.time_ns, sensor, model, reason, suspect)
 
     def __iter__(self) -> Iterator[Result]:
-        return map(self.__getitem__, range(len(self.rows)))
-
-    def _result(self, place: int, row: tuple[Any, ...]) -> Result:
-        roster = self.roster
-        return result_of(
-            row,
-            self.time_ns,
-            roster.sensors[place],
-            roster.models[place],
-            self.reasons.get(place),
-            self.suspects.get(place),
-        )
+        return map(self.__getitem__, range(len(self)))
 
 
-def result_of(
-    row: tuple[Any, ...], time_ns: int, sensor: str, model: str, reason: str | None, suspect: str | None
-) -> Result:
-    """From a row as `item()` gives it. A NaN is the one value that differs from itself."""
-    values = [*row, time_ns, sensor, model, reason]
-    values[_SUSPECT] = suspect
-    for place in _NUMBERS:
-        if row[place] != row[place]:
-            values[place] = None
-    for place, words in _WORDS:
-        values[place] = words[row[place]]
-    for place in _TIMES:
-        if row[place] == NO_TIME:
-            values[place] = None
-    return tuple.__new__(Result, _pick_result(values))
+def _write_result_of() -> Callable[[Any, int, int, str, str, str | None, str | None], Result]:
+    """Written out from `FIELDS`, as `dataclasses` writes an `__init__`, since a loop over them takes twice as long."""
+    decoded = {
+        Kind.NUMBER: "row_{0} if row_{0} == row_{0} else None",  # A NaN is the one value that differs from itself.
+        Kind.TIME: f"None if row_{{0}} == {NO_TIME} else row_{{0}}",
+        Kind.WORD: "words_{0}[row_{0}]",
+    }
+    values = ((decoded[field.kind] if field in ROW_FIELDS else "{0}").format(field.attribute) for field in FIELDS)
+    source = (
+        "def result_of(rows, place, time_ns, sensor, model, reason, suspect):\n"
+        f"    {', '.join(f'row_{name}' for name in field_names(Row))} = unpack(rows, place * {ROW.size})\n"
+        f"    return new(Result, ({', '.join(values)}))"
+    )
+    names: dict[str, Any] = {"unpack": ROW.unpack_from, "new": tuple.__new__, "Result": Result}
+    names |= {f"words_{field.attribute}": (*field.words, None) for field in ROW_FIELDS}  # `NO_WORD` is the last.
+    exec(source, names)
+    return names["result_of"]  # type: ignore[no-any-return]
+
+
+# From the rows' bytes and a place in them, and then the time, the sensor, the model, the reason and the suspect.
+result_of = _write_result_of()

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from edge_agent.core.model.model import Model
+from edge_agent.durations import format_duration
+from edge_agent.errors import InputError
 
 OTHER_INPUTS = "*"  # As a key of `input_tags`. Its tag has a * for the name of each input that is not listed.
 
@@ -55,10 +57,28 @@ class SensorSettings:
         return tags[name] if name in tags else tags.get(OTHER_INPUTS, "*").replace("*", name)
 
     def tags_of(self, model: Model) -> tuple[str, ...]:
-        return tuple(map(self.tag_of, model.inputs))
+        return tuple(map(self.tag_of, model.inputs)) if self.input_tags else model.inputs
 
     def all_tags(self) -> tuple[str, ...]:
         """Every tag that this sensor reads, each once."""
         inputs = (tag for model in (self.model, self.shadow) if model for tag in self.tags_of(model))
         others = (self.hard_sensor, *(part.tag for part in (self.running_when, self.reference) if part))
         return tuple(dict.fromkeys((*inputs, *(tag for tag in others if tag is not None))))
+
+    def check(self) -> None:
+        """Raises InputError for what no engine would run."""
+        name, hard = self.name, self.hard_sensor
+        for model in filter(None, (self.model, self.shadow)):
+            if hard in self.tags_of(model):
+                raise InputError(
+                    f'Sensor "{name}" has its hard sensor "{hard}" as an input, so its estimate would follow the drift.'
+                    " Retrain the model without that tag."
+                )
+            if model.period_ns != self.model.period_ns:
+                period = format_duration(self.model.period_ns)
+                raise InputError(f'The shadow model of "{name}" has another period. Retrain it with --period {period}.')
+        if self.reference is not None and self.reference.tag == hard:
+            raise InputError(
+                f'Sensor "{name}" has its hard sensor "{hard}" as its reference, so its estimate would follow the'
+                " drift. Name a tag that holds lab or manual values."
+            )

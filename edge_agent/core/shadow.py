@@ -12,8 +12,8 @@ from edge_agent.core.records import field_names
 from edge_agent.core.result import Drift, Row
 from edge_agent.core.tick.codes import FOR_HARD_SENSOR_BIT, Why
 
-SCORED_FIELDS = ("value", "why", "hard", "drift", "conditions")
-scored_part = itemgetter(*map(field_names(Row).index, SCORED_FIELDS))
+_SCORED_FIELDS = ("value", "why", "hard", "drift", "conditions")
+scored_part = itemgetter(*map(field_names(Row).index, _SCORED_FIELDS))
 
 # An estimate that is uncertain because the plant has changed counts: that is where a candidate should be better.
 COMPARABLE = frozenset(why for why in Why if why <= Why.CONVICTED) - {Why.SPIKE, Why.WARMING_UP, Why.STARTING_UP}
@@ -87,7 +87,7 @@ class Referee:
     def add(
         self, score: ShadowScore, now_ns: int, row: tuple[Any, ...], candidate_row: tuple[Any, ...], hard_error: float
     ) -> None:
-        """The rows hold `SCORED_FIELDS`, and the time is steady. `hard_error` is as reference samples show it."""
+        """The rows are `scored_part`s, and the time is steady. `hard_error` is as reference samples show it."""
         value, why, hard, drift, conditions = row
         candidate, candidate_why, _, candidate_drift, _ = candidate_row
         score.ticks += 1

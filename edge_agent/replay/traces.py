@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edge_agent.core import reasons
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.engine import Engine
-from edge_agent.core.outcome import Notice
+from edge_agent.core.outcome import Notice, Outcome
 from edge_agent.core.point import Point
 from edge_agent.core.records import Records
 from edge_agent.core.settings import SensorSettings
@@ -95,9 +95,9 @@ def _run(
         qualities[~sampled, table.index(settings.reference.tag)] = Quality.BAD
     ticks = np.searchsorted(table.time_ns, settings.calibrated_ns)
     calibrated_ns = table.time_ns[ticks[(part.start <= ticks) & (ticks < part.stop)]].tolist()
-    rows = point.replay(values, qualities, time_ns, sampled, calibrated_ns)
+    rows = point.replay(values, qualities, time_ns, sampled, calibrated_ns, events := Outcome([], []))
     count = 0 if sampled is None else int(sampled.sum())
-    return Trace(settings, time_ns, rows, *point.take_events(), arrivals=count, shadow=copy(point.score))
+    return Trace(settings, time_ns, rows, *events, arrivals=count, shadow=copy(point.score))
 
 
 def replay(settings: SensorSettings, table: Table) -> Trace:

@@ -9,9 +9,10 @@ from typing import Any
 
 from edge_agent.storage.atomic import write_atomically
 from edge_agent.storage.checkpoint_v1 import name_the_fields
+from edge_agent.storage.checkpoint_v2 import pack_the_records
 from edge_agent.storage.formats import Format, OtherVersionError
 
-CHECKPOINT: Format[Any] = Format((name_the_fields,))
+CHECKPOINT: Format[Any] = Format((name_the_fields, pack_the_records))
 
 
 class DamagedCheckpoint(Exception):
@@ -61,7 +62,7 @@ def load_checkpoint(path: Path, form: Format[Any] = CHECKPOINT) -> Any:
         return form.upgrade({**json.loads(body)}, version)
     except OtherVersionError as error:
         raise DamagedCheckpoint(str(error)) from None
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError, struct.error):
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError, RecursionError, struct.error):
         raise DamagedCheckpoint("it is malformed") from None
 
 

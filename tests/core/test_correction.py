@@ -6,11 +6,12 @@ import math
 import numpy as np
 import pytest
 
+from edge_agent.core.actions import BeginMaintenance, EndMaintenance
 from edge_agent.core.engine import Engine
 from edge_agent.core.settings import RunningWhen, Tolerance
 from edge_agent.durations import SECOND_NS
 from edge_agent.tags import Quality
-from tests.core.plant import START_NS, Watch, frames, history, moment, settings, spoiled, train_on
+from tests.core.plant import START_NS, Watch, frames, history, settings, spoiled, train_on
 
 WIDE = Tolerance(0.06, relative=True)
 
@@ -173,12 +174,11 @@ def test_all_survives_a_restart_and_ends_with_a_calibration():
     (result,) = other.step(ticks[1400]).results
     assert (result.due_ns, result.gain, result.corrected) == (None, None, result.hard)
 
-    point = before.engine.point("mill")
-    point.begin_maintenance(600 * SECOND_NS, moment(1400))
+    before.do(BeginMaintenance, 1400, duration_ns=600 * SECOND_NS)
     cleaned = frames(history(2000))
     before.step(cleaned[1400:1450])
     assert before.seen("corrected", 1400) == before.seen("gain", 1400) == before.seen("due_ns", 1400) == {None}
-    point.end_maintenance(moment(0))
+    before.do(EndMaintenance, 0)
     before.step(cleaned[1450:])
     assert before.seen("due_ns", 1450) == {None} and all(one.corrected == one.hard for one in before.results[1450:])
     assert all(abs((one.gain or 1) - 1) < 0.004 for one in before.results[1450:]) and before.results[-1].gain

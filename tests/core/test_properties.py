@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.core.engine import Engine
+from edge_agent.core.reasons import suspect_name
+from edge_agent.core.results import result_of
 from edge_agent.core.sampler import Sampler, TagRule
 from edge_agent.core.settings import ReferenceTag, RunningWhen, Tolerance
 from edge_agent.durations import SECOND_NS
-from edge_agent.replay.traces import replay
+from edge_agent.replay.traces import reason_of, replay
 from edge_agent.tags import LinkStatus, Quality, Reading
 from edge_agent.training.options import Method
 from tests.core.plant import INPUTS, START_NS, TAGS, Watch, frames, history, model, settings, table, train_on
@@ -105,9 +107,9 @@ def test_a_replay_gives_what_ticks_one_by_one_give(chosen, some_faults):
     columns, chosen = faulty(some_faults), chosen | {"model": elman_model()}
     live, rows = Watch(columns, **chosen), table(columns)
     trace = replay(settings(**chosen), replace(rows, time_ns=rows.time_ns + START_NS))
-    sensor = live.engine.point("mill").estimator
-    times_ns = trace.time_ns.tolist()
-    assert [
-        sensor.result(row, at, at, {}) for row, at in zip(trace.rows.tolist(), times_ns, strict=True)
-    ] == live.results
+    sensor, replayed = trace.settings, []
+    for place, (at, code) in enumerate(zip(trace.time_ns.tolist(), trace.reason_codes.tolist(), strict=True)):
+        words = reason_of(sensor, code) or None, suspect_name(sensor, sensor.model.inputs, trace.rows["suspect"][place])
+        replayed.append(result_of(trace.rows, place, at, sensor.name, sensor.model.id, *words))
+    assert replayed == live.results
     assert (trace.alarms, trace.notices) == (live.alarms, live.notices)

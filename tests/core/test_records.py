@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from edge_agent.core.records import by_name, fill, new_records, record
+from edge_agent.core.records import describe, fill, from_bytes, new_records, read_description, record
 
 
 @record
@@ -29,10 +29,10 @@ class After:
 
 
 def test_stored_fields_find_their_place_by_name_and_a_new_one_takes_its_default():
-    old, new = new_records(Before), new_records(After)
-    fill(old, {"count": 2**62 + 1, "level": -math.inf, "gone": 1.0, "inner": {"on": True}})
-    fill(new, json.loads(json.dumps(by_name(old), allow_nan=False)))
-    assert by_name(new) == {"inner": {"on": True, "last": "nan"}, "added": 7, "level": "-inf", "count": 2**62 + 1}
+    old = new_records(Before)
+    fill(old, {"count": 2**62 + 1, "level": -math.inf, "gone": 1.0, "inner": {"on": True, "last": 2.5}})
+    layout = read_description(After, json.loads(json.dumps(describe(Before))))
+    assert from_bytes(After, old.tobytes(), layout).item() == ((True, 2.5), 7, -math.inf, 2**62 + 1)
 
 
 def test_a_field_that_numpy_would_hide_is_refused():

@@ -20,7 +20,7 @@ class Outages:
     def __init__(self, points: Mapping[str, Point]) -> None:
         self._points = points
         # For each active alarm under a link, the ticks for which that link has not explained it.
-        self._unexplained = {
+        self.unexplained = {
             (name, cause): 0
             for name, point in points.items()
             for cause, alarm in point.annunciator.alarms.items()
@@ -30,7 +30,7 @@ class Outages:
     def follow(self, frame: Frame, results: Results, changes: Sequence[Alarm]) -> list[Alarm]:
         """The tick's alarm changes with their links, and then any that leave their link."""
         linked = [self._linked(frame, alarm) for alarm in changes]
-        left = [self._review(frame, results, *key) for key in list(self._unexplained)]
+        left = [self._review(frame, results, *key) for key in list(self.unexplained)]
         return linked + [self._linked(frame, alarm) for alarm in left if alarm]
 
     def _linked(self, frame: Frame, alarm: Alarm) -> Alarm:
@@ -38,7 +38,7 @@ class Outages:
             return alarm
         if link := lost_link(frame.reasons.get(alarm.suspect or "")):
             self._points[alarm.sensor].annunciator.alarms[alarm.cause] = alarm = replace(alarm, link=link)
-            self._unexplained[alarm.sensor, alarm.cause] = 0
+            self.unexplained[alarm.sensor, alarm.cause] = 0
         return alarm
 
     def _review(self, frame: Frame, results: Results, sensor: str, cause: Cause) -> Alarm | None:
@@ -46,17 +46,17 @@ class Outages:
         annunciator = point.annunciator
         alarm = annunciator.alarms[cause]
         if not (alarm.active and alarm.link):
-            del self._unexplained[key]
+            del self.unexplained[key]
             return None
         link = lost_link(frame.reasons.get(annunciator.suspects.get(cause) or alarm.suspect or ""))
         if link == alarm.link:
-            self._unexplained[key] = 0
+            self.unexplained[key] = 0
             return None
         result = results.get(sensor)
         # In a stop an alarm cannot clear, nor can most while there is no estimate.
         if result is None or alarm.suppressed or (result.value is None and cause is not Cause.NO_ESTIMATE):
             return None
-        self._unexplained[key] += 1
-        if link or self._unexplained[key] > _DELAYS_OF_GRACE * point.estimator.delay_ticks(cause is Cause.INPUT):
+        self.unexplained[key] += 1
+        if link or self.unexplained[key] > _DELAYS_OF_GRACE * point.estimator.delay_ticks(cause is Cause.INPUT):
             return annunciator.raise_anew(point.settings, cause, result)
         return None

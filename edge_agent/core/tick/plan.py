@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from functools import lru_cache
+from typing import cast
 
-from edge_agent.core.model.calibration import MARKS
+from edge_agent.core.model.calibration import MARKS, Calibration
 from edge_agent.core.records import Records, fill, new_records, record
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick.codes import NO_TAG
@@ -86,8 +87,7 @@ class Plan:
 
 def plan_record(settings: SensorSettings) -> Records:
     model, running, tolerance = settings.model, settings.running_when, settings.tolerance
-    plans = new_records(Plan)
-    fill(plans, model.calibration.stored()[0])
+    plans = _trained(model.calibration)[0].copy()
     plan = cast(Plan, plans[0])
     plan.period_ns = model.period_ns
     _plan_learning(plan, settings)
@@ -100,7 +100,7 @@ def plan_record(settings: SensorSettings) -> Records:
     plan.verdict_delay_ticks = max(_ticks(settings, _VERDICT_DELAY_NS), plan.filter_ticks + on_delay_ticks)
     plan.settling_ticks = max(_ticks(settings, _SETTLING_NS), model.calibration.settling_ticks)
     plan.hard_frozen_ticks = _frozen_ticks(settings, settings.hard_sensor, model.calibration.target_frozen_ticks)
-    fill(plans["hard_marks"], _marks(settings, [settings.hard_sensor], slice(-1, None)))
+    _set_flat_ticks(settings, [settings.hard_sensor], plans["hard_marks"])
     plan.never_negative = plan.target_low >= 0 and plan.lowest == -math.inf
     plan.running_above = -math.inf if running is None or running.above is None else running.above
     plan.running_below = math.inf if running is None or running.below is None else running.below
@@ -139,29 +139,34 @@ def _plan_learning(plan: Plan, settings: SensorSettings) -> None:
 
 
 def input_records(settings: SensorSettings) -> Records:
-    calibration = settings.model.calibration
-    inputs = new_records(Input, len(settings.model.inputs))
-    marks = _marks(settings, settings.tags_of(settings.model), slice(-1))
-    fill(
-        inputs, calibration.stored()[1] | {"trained_mean": calibration.mean, "usual": calibration.mean, "marks": marks}
-    )
-    inputs["negligible"] = calibration.sensitivity == 0
-    inputs["ride_error"] = calibration.ride_error if settings.ride_through else -1
-    inputs["frozen_ticks"] = [
-        _frozen_ticks(settings, tag, trained)
-        for tag, trained in zip(settings.tags_of(settings.model), calibration.frozen_ticks, strict=True)
-    ]
+    inputs, tags = _trained(settings.model.calibration)[1].copy(), settings.tags_of(settings.model)
+    if not settings.ride_through:
+        inputs["ride_error"] = -1
+    if settings.frozen_after_ns:
+        inputs["frozen_ticks"] = [
+            _frozen_ticks(settings, *pair) for pair in zip(tags, inputs["frozen_ticks"], strict=True)
+        ]
+        _set_flat_ticks(settings, tags, inputs["marks"])
     return inputs
 
 
-def _marks(settings: SensorSettings, tags: Sequence[str | None], entries: slice) -> dict[str, Any]:
-    """Empty for a model that has none. `frozen_after` also says how long a flat line must last."""
-    stored = settings.model.calibration.stored()[1]
-    marks: dict[str, Any] = {name: stored[name][entries] for name in MARKS if name in stored}
-    if marks:
-        pairs = zip(tags, marks["flat_ticks"], strict=True)
-        marks["flat_ticks"] = [_frozen_ticks(settings, tag, trained) if trained else 0 for tag, trained in pairs]
-    return marks
+@lru_cache(64)
+def _trained(calibration: Calibration) -> tuple[Records, Records]:
+    """The plan and the inputs as far as the model decides them. Many sensors may share it."""
+    numbers, arrays = calibration.stored()
+    marks = {name: arrays[name] for name in MARKS if name in arrays}
+    plans, inputs = new_records(Plan), new_records(Input, len(calibration.mean))
+    fill(plans, numbers | {"hard_marks": {name: entries[-1] for name, entries in marks.items()}})
+    fill(inputs, arrays | {"marks": {name: entries[:-1] for name, entries in marks.items()}})
+    inputs["trained_mean"] = inputs["usual"] = calibration.mean
+    inputs["negligible"] = calibration.sensitivity == 0
+    return plans, inputs
+
+
+def _set_flat_ticks(settings: SensorSettings, tags: Sequence[str | None], marks: Records) -> None:
+    """`frozen_after` also says how long a flat line must last."""
+    pairs = zip(tags, marks["flat_ticks"].tolist(), strict=True)
+    marks["flat_ticks"] = [_frozen_ticks(settings, tag, trained) if trained else 0 for tag, trained in pairs]
 
 
 def _ticks(settings: SensorSettings, duration_ns: int) -> int:

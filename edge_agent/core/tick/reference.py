@@ -3,7 +3,7 @@
 import math
 
 from edge_agent.core.records import record
-from edge_agent.core.tick.plan import SLOTS, Plan
+from edge_agent.core.tick.plan import Plan
 from edge_agent.kernels import Floats, kernel
 
 
@@ -18,19 +18,19 @@ class ReferenceState:
 @kernel
 def remember_estimate(plan: Plan, state: ReferenceState, history: Floats, raw: float, now_ns: int) -> None:
     """Add a tick to the ring of past estimates; `raw` is NaN unless it was good."""
-    slot = now_ns // plan.slot_ns
+    slots, slot = len(history), now_ns // plan.slot_ns
     if slot != state.slot:
-        for passed in range(min(slot - state.slot, SLOTS) if slot > state.slot else SLOTS):
-            history[(slot - passed) % SLOTS] = math.nan
+        for passed in range(min(slot - state.slot, slots) if slot > state.slot else slots):
+            history[(slot - passed) % slots] = math.nan
         state.slot, state.slot_sum, state.slot_ticks = slot, 0.0, 0
     if not math.isnan(raw):
         state.slot_sum += raw
         state.slot_ticks += 1
-        history[slot % SLOTS] = state.slot_sum / state.slot_ticks
+        history[slot % slots] = state.slot_sum / state.slot_ticks
 
 
 @kernel
 def estimate_at(plan: Plan, state: ReferenceState, history: Floats, then_ns: int) -> float:
     """The raw estimate of a past time, or NaN if none is on hand."""
-    slot = then_ns // plan.slot_ns
-    return float(history[slot % SLOTS]) if state.slot - SLOTS < slot <= state.slot else math.nan
+    slots, slot = len(history), then_ns // plan.slot_ns
+    return float(history[slot % slots]) if state.slot - slots < slot <= state.slot else math.nan

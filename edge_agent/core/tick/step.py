@@ -1,13 +1,13 @@
-"""A soft sensor's tick from end to end, as one kernel. `run` calls it with one frame and `replay` with many."""
+"""A soft sensor's tick from end to end, as one kernel. `run` has one frame for many sensors, `replay` the reverse."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from numpy import float32, int8
+from numpy import float32, float64, int8, int64
 from numpy.typing import NDArray
 
 from edge_agent.core.model.mechanism import derive, farthest_calculated
+from edge_agent.core.records import Records, dtype_of
 from edge_agent.core.result import NO_TIME, Row
 from edge_agent.core.tick import adaptation, correction, diagnosis, drift, fitness, guard, summary, trend, trial
 from edge_agent.core.tick.best import choose_best
@@ -15,14 +15,18 @@ from edge_agent.core.tick.bounds import bound_estimate
 from edge_agent.core.tick.codes import NO_TAG, Suspect, Why
 from edge_agent.core.tick.conditions import latches
 from edge_agent.core.tick.context import feed, note_doubt
-from edge_agent.core.tick.inputs import Inputs
+from edge_agent.core.tick.inputs import Input, Inputs
 from edge_agent.core.tick.plan import Plan
 from edge_agent.core.tick.reference import estimate_at, remember_estimate
 from edge_agent.core.tick.state import State
-from edge_agent.kernels import Floats, Ints, kernel
+from edge_agent.core.tick.workspace import Workspace, calls_for, signal_of, table, vector, watch_reference
+from edge_agent.kernels import Floats, Ints, array_at, kernel
 from edge_agent.networks.ensemble import Weights, held_input
 from edge_agent.tags import Quality
 
+ADDRESS, CALLS = range(2)  # The rows of `sensors`. An address is a `Workspace`'s.
+
+_WORKSPACE, _INPUT = dtype_of(Workspace), dtype_of(Input)
 # A convicted input that moves the estimate by less than so many drift limits does not stop the drift judgement.
 _HARMLESS_LIMITS = 2.0
 
@@ -37,75 +41,88 @@ class JointCheck(NamedTuple):
 
 @kernel
 def run_ticks(
-    plans: Sequence[Plan],
-    states: Sequence[State],
-    inputs: Inputs,
-    precision: Floats,
-    recipe: Floats,
-    network_plan: Ints,
-    network_numbers: Floats,
-    memory: Floats,
-    last_x: Floats,
-    x: Floats,
-    history: Floats,
-    means: Floats,
-    known: Floats,
-    past: NDArray[float32],
-    values: Floats,
-    qualities: NDArray[int8],
-    steady_ns: Ints,
-    rows: Sequence[Row],
-) -> None:
-    """Fill a row for each frame. x has room for the raw inputs followed by the derived ones."""
-    # Numba takes longer to accept a named tuple than its two arrays.
-    plan, state, weights = plans[0], states[0], Weights(network_plan, network_numbers)
-    for tick in range(len(rows)):
-        row, now_ns = rows[tick], steady_ns[tick]
-        scale = adaptation.widen(plan, state.adaptation, now_ns)
-        hard = guard.read_hard_sensor(plan, state.guard, values[tick], qualities[tick], state.maintenance)
-        row.hard = hard.value
-        row.value = row.raw = row.low = row.high = row.limit = math.nan
-        stand_in, troubled, all_failed = _read(plan, state, inputs, values[tick], qualities[tick], x, row)
-        judged, familiar, half = False, False, math.nan
-        if row.why < Why.UNDEFINED:
-            check = _check_jointly(plan, state, inputs, precision, x, row, stand_in, troubled == 0, now_ns)
-            familiar = check.familiar
-            undefined = derive(recipe, x)
-            if undefined >= 0:
-                _note(row, Why.UNDEFINED.value, undefined)
-            else:
-                check = _check_calculated(recipe, row, check)
-                familiar = check.familiar
-                row.raw, spread = feed(plan, state.context, weights, memory, last_x, x, now_ns)
-                held = held_input(weights, memory)
-                if 0 <= held < len(inputs) and inputs[held].negligible:
-                    held = NO_TAG
-                if held >= 0:
-                    _note(row, Why.SPIKE.value, held)
-                state.reference.bias = adaptation.correction(plan, state.adaptation, inputs, x, row.raw, known, now_ns)
-                half = _add_interval(plan, state, inputs, row, spread, check.distance, stand_in, scale)
-                harmless = _diagnose(plan, state, inputs, precision, row, check, hard.known)
-                note_doubt(plan, state.context, troubled > 0 or not harmless, check.wild and held < 0)
-                if trial.is_rechecking(state.trial, state.conditions) or state.context.warm_up_left > 0:
-                    _note(row, Why.WARMING_UP.value, NO_TAG)
-                elif trial.is_far(plan, state.trial, row, hard.known):
-                    _note(row, Why.UNPROVEN.value, NO_TAG)
-                elif harmless and familiar and held < 0 and check.gain > 0 and hard.known and plan.skilful:
-                    judged = _judge_drift(plan, state, inputs, precision, history, means, row, now_ns)
+    sensors: Ints, values: Floats, qualities: NDArray[int8], steady_ns: Ints, to_utc_ns: int, rows: Records, stop: int
+) -> int:
+    """Step each sensor through the frames, which lie end to end, and fill `rows` sensor by sensor.
 
-        _grade(plan, state, row, familiar)
-        if row.why != Why.STOPPED:
-            summary.update_conditions(plan, state, row, hard.quality != Quality.GOOD or hard.frozen, all_failed)
-        _correct(plan, state, inputs, precision, means, row, hard, now_ns)
-        choose_best(plan, state.best, row, hard, state.drift.suspect, state.diagnosis.verdict)
-        summary.publish_residual(plan, state, row)
-        summary.name_suspect(plan, state, inputs, precision, row, hard.frozen, now_ns)
-        summary.summarise(plan, state, row, judged)
-        fitness.assess(plan, state.fitness, state.adaptation, row, now_ns)
-        # A lab value is about another time than this tick's.
-        sound = hard.known and state.guard.hard_jump_left == 0 and not (plan.sparse_target or plan.target_delay_ns)
-        adaptation.remember(plan, state.adaptation, past, x, row, sound, half, now_ns)
-        remember_estimate(plan, state.reference, history, row.raw if row.why <= Why.REFUTED else math.nan, now_ns)
+    A sensor stops after the first tick at which it has one of the `Call`s in `stop`. Returns after how many ticks the
+    last of them did so, or 0 if none did. `sensors[CALLS]` gets each one's calls at its last tick.
+    """
+    ticks, stopped = len(steady_ns), 0
+    width = len(values) // max(ticks, 1)
+    for sensor in range(sensors.shape[1]):
+        space = array_at(_WORKSPACE, (sensors[ADDRESS, sensor], 1))[0]
+        row = space.row
+        for tick in range(ticks):
+            now_ns, frame, before = steady_ns[tick], slice(tick * width, (tick + 1) * width), signal_of(row)
+            _step(space, values[frame], qualities[frame], now_ns)
+            space.steady_ns, space.time_ns = now_ns, now_ns + to_utc_ns
+            row.due_ns += to_utc_ns * (row.due_ns != NO_TIME)
+            row.suspect_since_ns += to_utc_ns * (row.suspect_since_ns != NO_TIME)
+            rows[sensor * ticks + tick] = row
+            calls = calls_for(before, row) | watch_reference(space.reference, values[frame], qualities[frame], now_ns)
+            sensors[CALLS, sensor] = calls
+            if calls & stop:
+                stopped = tick + 1
+                break
+    return stopped
+
+
+@kernel
+def _step(space: Workspace, values: Floats, qualities: NDArray[int8], now_ns: int) -> None:
+    plan, state, row, inputs = space.plan, space.state, space.row, array_at(_INPUT, vector(space.inputs))
+    precision, recipe = array_at(float64, table(space.precision)), array_at(float64, table(space.recipe))
+    weights = Weights(array_at(int64, table(space.network_plan)), array_at(float64, vector(space.network_numbers)))
+    memory, last_x = array_at(float64, vector(space.memory)), array_at(float64, vector(space.last_x))
+    x, history = array_at(float64, vector(space.x)), array_at(float64, vector(space.history))
+    means, known = array_at(float64, table(space.means)), array_at(float64, table(space.known))
+    past = array_at(float32, table(space.past))
+
+    scale = adaptation.widen(plan, state.adaptation, now_ns)
+    hard = guard.read_hard_sensor(plan, state.guard, values, qualities, state.maintenance)
+    row.hard = hard.value
+    row.value = row.raw = row.low = row.high = row.limit = math.nan
+    stand_in, troubled, all_failed = _read(plan, state, inputs, values, qualities, x, row)
+    judged, familiar, half = False, False, math.nan
+    if row.why < Why.UNDEFINED:
+        check = _check_jointly(plan, state, inputs, precision, x, row, stand_in, troubled == 0, now_ns)
+        familiar = check.familiar
+        undefined = derive(recipe, x)
+        if undefined >= 0:
+            _note(row, Why.UNDEFINED.value, undefined)
+        else:
+            check = _check_calculated(recipe, row, check)
+            familiar = check.familiar
+            row.raw, spread = feed(plan, state.context, weights, memory, last_x, x, now_ns)
+            held = held_input(weights, memory)
+            if 0 <= held < len(inputs) and inputs[held].negligible:
+                held = NO_TAG
+            if held >= 0:
+                _note(row, Why.SPIKE.value, held)
+            state.reference.bias = adaptation.correction(plan, state.adaptation, inputs, x, row.raw, known, now_ns)
+            half = _add_interval(plan, state, inputs, row, spread, check.distance, stand_in, scale)
+            harmless = _diagnose(plan, state, inputs, precision, row, check, hard.known)
+            note_doubt(plan, state.context, troubled > 0 or not harmless, check.wild and held < 0)
+            if trial.is_rechecking(state.trial, state.conditions) or state.context.warm_up_left > 0:
+                _note(row, Why.WARMING_UP.value, NO_TAG)
+            elif trial.is_far(plan, state.trial, row, hard.known):
+                _note(row, Why.UNPROVEN.value, NO_TAG)
+            elif harmless and familiar and held < 0 and check.gain > 0 and hard.known and plan.skilful:
+                judged = _judge_drift(plan, state, inputs, precision, history, means, row, now_ns)
+
+    _grade(plan, state, row, familiar)
+    if row.why != Why.STOPPED:
+        summary.update_conditions(plan, state, row, hard.quality != Quality.GOOD or hard.frozen, all_failed)
+    _correct(plan, state, inputs, precision, means, row, hard, now_ns)
+    choose_best(plan, state.best, row, hard, state.drift.suspect, state.diagnosis.verdict)
+    summary.publish_residual(plan, state, row)
+    summary.name_suspect(plan, state, inputs, precision, row, hard.frozen, now_ns)
+    summary.summarise(plan, state, row, judged)
+    fitness.assess(plan, state.fitness, state.adaptation, row, now_ns)
+    # A lab value is about another time than this tick's.
+    sound = hard.known and state.guard.hard_jump_left == 0 and not (plan.sparse_target or plan.target_delay_ns)
+    adaptation.remember(plan, state.adaptation, past, x, row, sound, half, now_ns)
+    remember_estimate(plan, state.reference, history, row.raw if row.why <= Why.REFUTED else math.nan, now_ns)
 
 
 @kernel
