@@ -106,16 +106,21 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: _Function) -> _Function:
     """Compile with Numba. It cannot make an array, and so spends no time on counting references to them."""
-    return _compiled(function, allocates=False)
+    return _compiled(function, allocates=False, long=False)
+
+
+def long_kernel(function: _Function) -> _Function:
+    """A `kernel` for many rows, which lets other threads run meanwhile."""
+    return _compiled(function, allocates=False, long=True)
 
 
 def allocating_kernel(function: _Function) -> _Function:
     """For work on many rows outside a tick."""
-    return _compiled(function, allocates=True)
+    return _compiled(function, allocates=True, long=True)
 
 
-def _compiled(function: _Function, allocates: bool) -> _Function:
-    compiled = numba.njit(**_OPTIONS, _nrt=allocates)(function)
+def _compiled(function: _Function, allocates: bool, long: bool) -> _Function:
+    compiled = numba.njit(**_OPTIONS, _nrt=allocates, nogil=long)(function)
     compiled._cache = _Cache(function, allocates)
     return cast(_Function, compiled)
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.kernels import Flags, Floats, Ints, kernel
+from edge_agent.kernels import Flags, Floats, Ints, kernel, long_kernel
 from edge_agent.networks.arrays import pack, require
 from edge_agent.networks.elman import Elman, elman_forward, elman_settle
 from edge_agent.networks.embedding import SCRATCH_SIZE, embed
@@ -308,7 +308,7 @@ def held_input(weights: Weights, memory: Floats) -> int:
     return -1
 
 
-@kernel
+@long_kernel
 def _run(weights: Weights, memory: Floats, inputs: Floats, starts: Flags, estimates: Floats, spreads: Floats) -> None:
     running = False
     for t in range(len(inputs)):

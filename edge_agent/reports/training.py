@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.signal import lfilter
 
 from edge_agent.core.model.calibration import FILTER_SAMPLES
 from edge_agent.core.model.model import Model
@@ -16,6 +15,7 @@ from edge_agent.reports.page import write_page
 from edge_agent.training.card import scores
 from edge_agent.training.prepare.record import thinned
 from edge_agent.training.sensor_error.comparison import Form
+from edge_agent.training.smoothing import smoothed
 from edge_agent.training.train import Validation, WholeHistory
 
 _CLOSE_UP_ROWS = 300
@@ -100,8 +100,7 @@ def _sensor_error(model: Model, history: WholeHistory, has_time: bool) -> str:
 
 
 def _filtered(model: Model, residuals: Floats) -> Floats:
-    weight = 1 / (FILTER_SAMPLES if model.calibration.sparse_target else model.calibration.filter_ticks)
-    return np.asarray(lfilter([weight], [1, weight - 1], residuals))
+    return smoothed(residuals, FILTER_SAMPLES if model.calibration.sparse_target else model.calibration.filter_ticks)
 
 
 def _residuals(model: Model, validation: Validation, residuals: Floats) -> str:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 from edge_agent.networks.elman import Elman, elman_forward
 from edge_agent.networks.ensemble import Member, Term
@@ -12,8 +13,8 @@ from edge_agent.networks.linear import Linear
 from edge_agent.training.fit.selection import shares_of
 from edge_agent.training.fit.skill import beats_the_mean
 from edge_agent.training.learners import genetic
-from edge_agent.training.learners.bptt import Parameters, Windows
-from edge_agent.training.learners.clusters import squared_distances
+from edge_agent.training.learners.bptt import Parameters, Windows, backward, forward
+from edge_agent.training.learners.clusters import k_means, squared_distances
 from edge_agent.training.learners.dead_times import find_responses
 from edge_agent.training.learners.guide import Guide
 from edge_agent.training.learners.learner import Learner, Validated, validate
@@ -23,6 +24,7 @@ from edge_agent.training.learners.rbf_outputs import activations, overlaps, solv
 from edge_agent.training.learners.ridge import moments_of, solve_path
 from edge_agent.training.learners.views import Sizes, dynamic_view
 from edge_agent.training.prepare.record import Record
+from edge_agent.training.smoothing import smoothed
 from tests.networks.handmade import random_taps
 from tests.training.records import lagged, wander
 
@@ -31,32 +33,52 @@ def record_of(signals, target):
     return Record.of(np.column_stack(signals), target, np.zeros(len(target), dtype=bool))
 
 
-def test_the_elman_gradient_matches_finite_differences():
+def random_batch(rng, ticks, count, retention):
+    parameters, windows = Parameters.zeros(3, 5), Windows.of(ticks, count, 3, retention)
+    parameters.flat[:] = rng.normal(0, 0.5, len(parameters.flat))
+    windows.inputs[:, 1:] = rng.normal(size=(ticks * count, 3))
+    return parameters, windows
+
+
+@pytest.mark.parametrize("ticks", [1, 12])
+def test_the_elman_gradient_matches_finite_differences_of_its_equations(ticks):
     rng = np.random.default_rng(0)
-    vector = rng.normal(0, 0.5, Parameters.size(3, 5))
-    inputs, wanted = rng.normal(size=(12, 2, 3)), rng.normal(size=(12, 2))
-    windows = Windows(12, 2, rng.uniform(0, 0.9, 5))
+    retention, wanted = rng.uniform(0, 0.9, 5), rng.normal(size=2 * ticks)
+    parameters, windows = random_batch(rng, ticks, 2, retention)
+    windows.added[:] = rng.normal(size=2 * ticks)
 
-    def errors(vector):
-        return windows.forward(Parameters.within(vector, 5), inputs) - wanted
+    def loss(vector):
+        rows, (bias, bend) = vector[:-2].reshape(-1, 5), vector[-2:]
+        hidden, context, sums = np.zeros((2, 5)), np.zeros((2, 5)), []
+        for inputs in windows.inputs.reshape(ticks, 2, 4):
+            context = retention * context + (1 - retention) * hidden
+            hidden = np.tanh(inputs @ rows[:4] + context @ rows[4:9])
+            sums.append(hidden @ rows[9] + context @ rows[10] + bias)
+        z = np.concatenate(sums) + windows.added
+        return np.sum((z + bend * (np.sqrt(1 + z**2) - 1) - wanted) ** 2)
 
-    slope = np.empty_like(vector)
-    windows.backward(Parameters.within(vector, 5), inputs, 2 * errors(vector), Parameters.within(slope, 5))
+    gradient = Parameters.zeros(3, 5)
+    forward(parameters, windows)
+    windows.errors[:] = 2 * (windows.errors - wanted)
+    backward(parameters, windows, gradient)
 
-    nudges = 1e-5 * np.eye(len(vector))
-    differences = [np.sum(errors(vector + nudge) ** 2 - errors(vector - nudge) ** 2) / 2e-5 for nudge in nudges]
-    assert_allclose(slope, differences, atol=1e-6)
+    nudges = 1e-5 * np.eye(len(parameters.flat))
+    differences = [(loss(parameters.flat + nudge) - loss(parameters.flat - nudge)) / 2e-5 for nudge in nudges]
+    assert_allclose(gradient.flat, differences, atol=1e-4)
 
 
 def test_the_network_that_is_trained_is_the_one_that_runs():
     rng = np.random.default_rng(1)
-    vector, retention, inputs = rng.normal(0, 0.5, Parameters.size(3, 5)), rng.random(5), rng.normal(size=(30, 1, 3))
-    vector[-2:] = 0
-    trained = Parameters.within(vector, 5)
-    live = Elman(*trained[:2], trained.biases, retention, trained.hidden_weights, trained.context_weights)
+    retention = rng.random(5)
+    parameters, windows = random_batch(rng, 30, 1, retention)
+    parameters.flat[-2:] = 0
+    windows.inputs[::3, 1:] *= 20
+    from_inputs, from_context, *outputs = (part.astype(float) for part in parameters[1:5])
+    live = Elman(from_inputs[1:], from_context, from_inputs[0], retention, *outputs)
     state = np.zeros(live.state_size)
-    expected = [elman_forward(live.packed(), x[0], state) for x in inputs]
-    assert_allclose(Windows(30, 1, retention).forward(trained, inputs)[:, 0], expected, atol=1e-9)
+    expected = [elman_forward(live.packed(), x[1:].astype(float), state) for x in windows.inputs]
+    forward(parameters, windows)
+    assert_allclose(windows.errors, expected, atol=5e-5)
 
 
 def test_the_features_that_are_fitted_are_those_of_the_live_kernel_across_gaps():
@@ -65,7 +87,7 @@ def test_the_features_that_are_fitted_are_those_of_the_live_kernel_across_gaps()
     signals[rng.random(3000) < 0.002] = np.nan
     record, taps, weights = Record.of(signals, np.zeros(3000), starts), random_taps(rng, 3, 20), rng.normal(size=20)
     live, _ = record.estimates((Member((Term(taps, Linear(weights)),)),), slice(0, 3000))
-    for rows in (np.flatnonzero(np.isfinite(live)), record.rows[-300:]):
+    for rows in (np.flatnonzero(np.isfinite(live)), record.rows[-300:], record.rows[::170]):
         assert_allclose(record.features(taps, rows) @ weights, live[rows], atol=1e-9)
 
 
@@ -74,13 +96,14 @@ def test_no_fold_is_fitted_on_its_own_rows_and_no_rolling_fold_on_later_ones():
 
     def fit(rows):
         seen.append(rows)
-        return (Member((), float(len(seen))),)
+        return (Member((), float(rows.sum())),)
 
     estimates = validate(Learner("", record, fit)).estimates
 
-    for number, rows in enumerate(seen, start=1):
-        assert not (estimates[rows] == number).any()
-    assert [(rows[0], rows[-1] + 1) for rows in seen[3:]] == [(50, 600), (50, 750), (50, 900)]
+    for rows in seen:
+        assert not (estimates[rows] == rows.sum()).any()
+    for first, end in ((600, 750), (750, 900), (900, 1050)):
+        assert (estimates[first:end] == sum(range(50, first))).all()
 
 
 def test_ridge_solves_its_normal_equations():
@@ -115,6 +138,20 @@ def test_dead_times_are_found_and_none_is_invented_by_a_wandering_residual():
     responses = find_responses(record_of([a, b, c, idle], target))
     assert responses.delays.tolist() == [39, 8, 0, 0]
     assert responses.time_constants.tolist() == [6, 0, 0, 0]
+
+
+def test_k_means_finds_each_cluster_and_copes_with_fewer_points_than_centres():
+    rng = np.random.default_rng(8)
+    points = 1e6 + 10 * np.eye(12)[:, None] + rng.normal(0, 0.1, (12, 50, 12))
+    centres = k_means(points.reshape(-1, 12), 12, rng)
+    assert_allclose(centres[centres.argmax(axis=0)], points.mean(axis=1), rtol=1e-12)
+    assert np.unique(k_means(np.tile([[1.0], [3.0]], (9, 1)), 5, rng)).tolist() == [1, 3]
+
+
+def test_smoothing_is_the_first_order_filter():
+    values = np.asfortranarray(np.random.default_rng(9).normal(size=(200, 3)))
+    for some in (values, values[:, 1], values[:0]):
+        assert_allclose(smoothed(some, 7), lfilter([1 / 7], [1, 1 / 7 - 1], some, axis=0), atol=1e-12)
 
 
 def test_neighbouring_genes_differ_by_one_bit():
@@ -167,7 +204,7 @@ def test_what_a_guided_network_is_shown_is_what_its_folded_weights_read_live():
     guide = Guide(lambda: linear_learner(record, responses))
     view, guidance = dynamic_view(record, responses, guide, Sizes(0.5, 0.3, 2.0)), guide.fitted_on(record.rows)
 
-    shown = view.features(record, 9000, guidance)[record.rows]
+    shown = view.features(record, np.arange(9000), guidance)[record.rows]
 
     assert_allclose(shown.std(axis=0)[[0, 1, -3, -2]], [0.5, 0.5, 0.3, 0.3], rtol=0.1)
     weights = rng.normal(size=shown.shape[1])

@@ -1,15 +1,13 @@
 """Training from table to model, and the command."""
 
-from itertools import islice
-
 import numpy as np
 import pytest
 
 from edge_agent.errors import InputError
 from edge_agent.networks.ensemble import Ensemble
 from edge_agent.storage.model_file import identify, load_model
+from edge_agent.training import cores
 from edge_agent.training.calibrate.probing import warm_up_ticks
-from edge_agent.training.learners import elman
 from edge_agent.training.options import Method, Spreads
 from tests.peers.command import invoke
 from tests.training.records import estimates, fit, lagged, mill, rmse, wander
@@ -27,19 +25,20 @@ def run(*arguments):
     return invoke("train", *arguments)
 
 
-@pytest.fixture(autouse=True)
-def short_descents(monkeypatch):
-    """These plants are simple enough to learn in a quarter of the steps."""
-    batches = elman._batches
-    monkeypatch.setattr(elman, "_batches", lambda *arguments: islice(batches(*arguments), 200))
-
-
 @pytest.fixture
 def history(tmp_path):
     columns = mill()
     path = tmp_path / "mill.csv"
     np.savetxt(path, np.column_stack(list(columns.values())), "%.5f", ",", header=",".join(columns), comments="")
     return path
+
+
+def test_the_number_of_cores_does_not_change_the_model(monkeypatch):
+    def model_id(count):
+        monkeypatch.setattr(cores.os, "sched_getaffinity", lambda _: range(count))
+        return identify(fit(reactor(600, 0), Method.AUTO)).id
+
+    assert model_id(1) == model_id(3)
 
 
 def test_auto_beats_ridge_on_a_lagging_nonlinear_plant():

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.signal import lfilter
 
 from edge_agent.core.model.calibration import FILTER_SAMPLES, Calibration
 from edge_agent.core.model.mechanism import with_derived
@@ -24,6 +23,7 @@ from edge_agent.training.calibrate.trials import Trials
 from edge_agent.training.prepare.failures import NO_RAILS
 from edge_agent.training.prepare.normal_inputs import Cloud, believed_values, frozen_ticks, ordinary_rows
 from edge_agent.training.prepare.typos import is_leap
+from edge_agent.training.smoothing import smoothed
 
 _FOLDS = 5
 _COVERAGE = 0.95
@@ -135,11 +135,6 @@ def _largest_step(target: Floats, noise: float) -> float:
     return HEADROOM * max(float(np.quantile(steps, 0.999)), noise) if len(steps) else math.inf
 
 
-def _filtered(values: Floats, ticks: int) -> Floats:
-    filtered: Floats = lfilter([1 / ticks], [1, 1 / ticks - 1], values, axis=0)
-    return filtered
-
-
 def _peak(sizes: Floats) -> float:
     """The largest size, unless it towers so far above the rest that a few bad rows must have made it."""
     return float(min(sizes.max(), 2.5 * np.quantile(sizes, 0.95)))
@@ -152,7 +147,7 @@ def _drift_limit(residuals: Floats, ticks: int, span: float) -> float:
     by_noise = 3 * float(np.sqrt(np.mean(residuals**2) / (2 * ticks - 1)))
     # Trouble that stayed in the history must not widen the limit until the same trouble passes.
     return max(
-        min(HEADROOM * _peak(np.abs(_filtered(residuals, ticks))), _WIDEST_DRIFT_SHARE * span), HEADROOM * by_noise
+        min(HEADROOM * _peak(np.abs(smoothed(residuals, ticks))), _WIDEST_DRIFT_SHARE * span), HEADROOM * by_noise
     )
 
 
@@ -165,7 +160,7 @@ def _out_of_fold_disagreement(
         others = leeway.widened(Cloud.of(np.delete(rows, fold, axis=0), cloud.deviation))
         z = others.standardise(rows[fold])
         distances.append(others.distance(z))
-        z = _filtered(z, filter_ticks)
+        z = smoothed(z, filter_ticks)
         upsets.append(others.distance(z))
         errors.append(np.abs(others.errors(z)))
     return (

@@ -7,6 +7,7 @@ import numpy as np
 from edge_agent.durations import SECOND_NS
 from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.networks.ensemble import Ensemble
+from edge_agent.training.cores import side_by_side
 from edge_agent.training.prepare.record import thinned
 
 LONGEST_WARM_UP_TICKS = 1200
@@ -70,16 +71,16 @@ def effects(ensemble: Ensemble, inputs: Floats, starts: Flags, rows: Ints) -> li
     restarts = np.arange(len(steady)) % _RESPONSE_TICKS == 0
     resting = ensemble.run(steady, restarts)[0]
 
-    sizes, responses = [], []
-    for j, (mean, deviation) in enumerate(zip(ensemble.scaling.means, ensemble.scaling.deviations, strict=True)):
+    def probe(j: int) -> tuple[float, Floats]:
         without = stretches.copy()
-        without[:, j] = mean
-        sizes.append(np.nanstd(ensemble.run(without, breaks)[0] - usual))
-        step = 0.4 * deviation  # Below every spike limit.
+        without[:, j] = ensemble.scaling.means[j]
+        step = 0.4 * ensemble.scaling.deviations[j]  # Below every spike limit.
         stepped = steady.copy()
         stepped[~restarts, j] += step
         moves = (ensemble.run(stepped, restarts)[0] - resting).reshape(len(points), -1)[:, 1:]
-        responses.append(moves.mean(axis=0) / step)
+        return float(np.nanstd(ensemble.run(without, breaks)[0] - usual)), moves.mean(axis=0) / step
+
+    sizes, responses = zip(*side_by_side(probe, range(ensemble.input_count)), strict=True)
     total = sum(sizes) or 1.0
     return [
         Effect(float(size / total), float(response[-1]), _reaching(response, 0.1), _reaching(response, 0.63))

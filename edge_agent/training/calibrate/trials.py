@@ -1,12 +1,13 @@
 """Trials of the fitted networks: what a wrong input, a reconstructed input and a gap do to the estimate."""
 
 import numpy as np
-from scipy.signal import lfilter
 
 from edge_agent.core.model.mechanism import with_derived
 from edge_agent.kernels import Flags, Floats
 from edge_agent.networks.ensemble import Ensemble
+from edge_agent.training.cores import side_by_side
 from edge_agent.training.prepare.normal_inputs import Cloud
+from edge_agent.training.smoothing import smoothed
 
 _STRETCHES = 5
 _STRETCH_ROWS = 1200
@@ -32,32 +33,26 @@ class Trials:
     def sensitivity(self, cloud: Cloud) -> Floats:
         """The estimate's mean answer to a lasting error in each input, per standard deviation."""
         nudges = np.diag(cloud.deviation / np.sqrt(np.diag(cloud.precision)))
-        answers = [_finite(self._run(self._rows + nudge) - self._estimate).mean() for nudge in nudges]
+        answers = [moves.mean() for moves in self._answers(nudges)]
         sensitivity: Floats = np.array(answers) * np.sqrt(np.diag(cloud.precision))
         return sensitivity
 
     def strength(self, cloud: Cloud) -> Floats:
         """The RMS answer to an error of a whole standard deviation, the worse way: a network's answer is curved."""
         nudges = np.diag(cloud.deviation)
-        moves = [
-            [_finite(self._run(self._rows + sign * nudge) - self._estimate) for sign in (1, -1)] for nudge in nudges
-        ]
-        return np.sqrt([max(np.mean(up**2), np.mean(down**2)) for up, down in moves])
+        squares = [[np.mean(moves**2) for moves in self._answers(sign * nudges)] for sign in (1, -1)]
+        return np.asarray(np.sqrt(np.max(squares, axis=0)))
 
     def negligible(self, low: Floats, high: Floats, drift_limit: float, noise: float, filter_ticks: int) -> Flags:
         """The inputs that may jump about in their range, and neither raise a drift alarm nor leave the interval."""
         ticks = np.arange(len(self._rows))
         shares = np.array([0.0, 0.5, 1.0, 0.5])[ticks // min(4 * filter_ticks, max(len(ticks) // 4, 1)) % 4]
         shifts = np.full(len(low), np.inf)
-        for index in range(len(low)):
-            rows = self._rows.copy()
-            rows[:, index] = low[index] + shares * (high[index] - low[index])
-            moves = (self._run(rows) - self._estimate)[np.isfinite(self._estimate)]
+        for index, moves in enumerate(self._answers_to_each(low + shares[:, None] * (high - low))):
+            moves = moves[np.isfinite(self._estimate)]
             # A move is NaN where it leaves a derived input undefined, and then no comparison holds.
             if len(moves) and np.quantile(np.abs(moves), 0.95) < noise / 2:
-                shifts[index] = (
-                    np.abs(lfilter([1 / filter_ticks], [1, 1 / filter_ticks - 1], moves)).max() / drift_limit
-                )
+                shifts[index] = np.abs(smoothed(moves, filter_ticks)).max() / drift_limit
         shifts[shifts > _LARGEST_SHIFT] = np.inf
         # Many small effects make a large one. And an estimate that nothing moves is no reason to trust it.
         order = np.argsort(shifts)[:-1]
@@ -78,11 +73,7 @@ class Trials:
             others = Cloud.of(np.delete(self._everything, fold, axis=0), cloud.deviation)
             implied.append(rows - others.errors(others.standardise(rows)) * cloud.deviation)
         stand_ins = np.concatenate(implied).clip(self._rows.min(axis=0), self._rows.max(axis=0))
-        added = np.empty(count)
-        for index in range(count):
-            rows = self._rows.copy()
-            rows[:, index] = stand_ins[:, index]
-            added[index] = np.quantile(np.abs(_finite(self._run(rows) - self._estimate)), 0.95)
+        added = [np.quantile(np.abs(_finite(moves)), 0.95) for moves in self._answers_to_each(stand_ins)]
         half_width = np.hypot(noise, added)
         # It must stay near the model's own accuracy or far below the target's swing, and beat guessing the mean.
         works = (half_width <= max(1.5 * noise, 0.5 * target_deviation)) & (half_width < 2 * target_deviation)
@@ -104,6 +95,15 @@ class Trials:
                 break
             longest = gap
         return longest
+
+    def _answers(self, nudges: Floats) -> list[Floats]:
+        """The estimate's moves when each row of `nudges` is added to the inputs."""
+        return side_by_side(lambda nudge: _finite(self._run(self._rows + nudge) - self._estimate), nudges)
+
+    def _answers_to_each(self, stand_ins: Floats) -> list[Floats]:
+        """The estimate's moves when each input in turn is replaced by its column of these."""
+        replaced = np.eye(stand_ins.shape[1], dtype=bool)
+        return side_by_side(lambda one: self._run(np.where(one, stand_ins, self._rows)) - self._estimate, replaced)
 
     def _run(self, rows: Floats) -> Floats:
         return self._ensemble.run(with_derived(self._recipe, rows), self._starts)[0]

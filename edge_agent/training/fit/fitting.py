@@ -8,6 +8,7 @@ import numpy as np
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Ensemble, Member
+from edge_agent.training.cores import side_by_side
 from edge_agent.training.fit.episodes import Episode, find_episodes
 from edge_agent.training.fit.selection import searches_of, shares_of
 from edge_agent.training.fit.skill import beats_the_mean, follows_the_target
@@ -89,8 +90,7 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
 
     progress("Fitting on all rows", 0.8)
     members: list[Member] = []
-    for one, share in kept:
-        fitted = one.learner.fit(rows)
+    for fitted, (_, share) in zip(side_by_side(lambda pair: pair[0].learner.fit(rows), kept), kept, strict=True):
         members += [replace(member, share=float(share) / len(fitted)) for member in fitted]
 
     candidates = tuple(

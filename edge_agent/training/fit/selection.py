@@ -13,18 +13,18 @@ from edge_agent.training.learners.elman import Context, ElmanDesign, elman_learn
 from edge_agent.training.learners.guide import Guide
 from edge_agent.training.learners.learner import Learner, Validated, merits
 from edge_agent.training.learners.linear import linear_learner
-from edge_agent.training.learners.manifold import fit_manifold
 from edge_agent.training.learners.rbf import rbf_learner
 from edge_agent.training.learners.views import Sizes, current_view, dynamic_view
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.prepare.record import Record
 
 _ELMAN = ElmanDesign(
-    nodes=24, networks=2, steps=700, decay=0.1, bent=True, largest_pull=1.5, recency=1.0, level_discount=0.7
+    nodes=16, networks=2, steps=700, decay=0.1, bent=True, largest_pull=1.5, recency=1.0, level_discount=0.7
 )
 _PERCEPTRON = ElmanDesign(
     Context.NONE,
     nodes=24,
+    networks=1,
     decay=0.1,
     bent=True,
     largest_pull=1.5,
@@ -33,7 +33,7 @@ _PERCEPTRON = ElmanDesign(
     lead_in_ticks=0,
     scored_ticks=1,
 )
-_GUIDED_PERCEPTRON = replace(_PERCEPTRON, networks=2, steps=1200, decay=0.05)
+_GUIDED_PERCEPTRON = replace(_PERCEPTRON, steps=1200, decay=0.05)
 # A context bridges a shorter response by itself.
 _ELMAN_SIZES = Sizes(levels=1.0, moves=0.2, slower_than_ticks=24)
 _GUIDED_ELMAN_SIZES = Sizes(levels=0.6, moves=0.5, guide=1.0, slower_than_ticks=24)
@@ -84,7 +84,7 @@ def _auto_searches(record: Record, options: TrainOptions) -> dict[str, Search]:
     }
     return {
         "sa-rbf": partial(rbf_learner, record, guide, replace(rbf, current_inputs=True, centres=rbf.centres or 40)),
-        "guided sa-rbf": partial(rbf_learner, record, guide, replace(rbf, linear_term=True)),
+        "guided sa-rbf": partial(rbf_learner, record, guide, replace(rbf, linear_term=True, centres=rbf.centres or 25)),
         **{
             name: partial(elman_learner, record, view(record, sizes=sizes), design, seed)
             for name, (sizes, design) in networks.items()
@@ -94,6 +94,9 @@ def _auto_searches(record: Record, options: TrainOptions) -> dict[str, Search]:
 
 def _manifold_learner(record: Record, design: ElmanDesign, seed: int) -> Learner:
     """The network reads the manifold coordinates beside the inputs."""
+    # Its parts of SciPy are slow to import, which the other methods need not wait for.
+    from edge_agent.training.learners.manifold import fit_manifold
+
     manifold = fit_manifold(*record.excerpt(_MANIFOLD_TICKS), seed)
     abnormal = manifold.abnormal(record.signals)
     record = replace(record, signals=np.hstack([record.signals, manifold.embed(record.signals)]))

@@ -1,7 +1,6 @@
 """Whether estimates beat the target's mean by more than chance would."""
 
 import numpy as np
-from scipy.signal import correlate
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.training.learners.dead_times import autocorrelation, whitened
@@ -59,5 +58,6 @@ def _agreement(pair: Floats) -> float:
     if not sizes.all():
         return 0.0
     a, b = (pair / sizes).T
-    own = [correlate(column, column, method="fft")[len(pair) - 1 :][: len(pair) // 4] for column in (a, b)]
-    return float(a @ b * np.sqrt(len(pair) / max(2 * own[0] @ own[1] - 1, 1)))
+    size = 1 << (2 * len(pair)).bit_length()
+    own = [np.fft.irfft(np.abs(np.fft.rfft(column, size)) ** 2)[: len(pair) // 4] for column in (a, b)]
+    return float(a @ b * np.sqrt(len(pair) / max(2 * float(own[0] @ own[1]) - 1, 1)))

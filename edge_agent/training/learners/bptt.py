@@ -1,113 +1,146 @@
-"""Backpropagation through time for the Elman network, on a batch of windows that each start from a blank context."""
+"""Backpropagation through time for the Elman network, on a batch of windows that each start from a blank context.
 
-from typing import NamedTuple
+It is in float32, which halves the work: the rounding is far below the noise of drawing the windows.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from edge_agent.kernels import Floats, allocating_kernel
-from edge_agent.networks.activation import tanh
+from edge_agent.kernels import Floats, allocating_kernel, kernel
+from edge_agent.networks.linear import add_product
+
+Singles = NDArray[np.float32]
+
+_ONE, _SATURATED = np.float32(1), np.float32(6)
+# Nine terms of the continued fraction of tanh(x)/x, as a ratio of polynomials in x². The highest power is first.
+_ABOVE = tuple(np.array([1, 990, 135_135, 4_729_725, 34_459_425], np.float32))
+_BELOW = tuple(np.array([45, 13_860, 945_945, 16_216_200, 34_459_425], np.float32))
 
 
 class Parameters(NamedTuple):
     """Views into one flat vector, so that the optimiser treats them all at once."""
 
-    from_inputs: Floats
-    from_context: Floats
-    hidden_weights: Floats
-    context_weights: Floats
-    biases: Floats
-    output_bias: Floats
-    bend: Floats
-
-    @staticmethod
-    def size(features: int, nodes: int) -> int:
-        return (features + nodes + 3) * nodes + 2
+    flat: Singles
+    from_inputs: Singles  # The first row holds the biases, whose input is 1.
+    from_context: Singles
+    hidden_weights: Singles
+    context_weights: Singles
+    output_bias: Singles
+    bend: Singles
 
     @classmethod
-    def within(cls, vector: Floats, nodes: int) -> "Parameters":
-        rows = vector[:-2].reshape(-1, nodes)
-        return cls(rows[: -nodes - 3], rows[-nodes - 3 : -3], rows[-3], rows[-2], rows[-1], vector[-2:-1], vector[-1:])
+    def zeros(cls, features: int, nodes: int) -> "Parameters":
+        flat = np.zeros((1 + features + nodes + 2) * nodes + 2, np.float32)
+        rows = flat[:-2].reshape(-1, nodes)
+        return cls(flat, rows[: 1 + features], rows[1 + features : -2], rows[-2], rows[-1], flat[-2:-1], flat[-1:])
 
 
-class Windows:
-    """Room for [tick, window] of states. `forward` fills it and `backward` then reads it."""
+class Windows(NamedTuple):
+    """Room for a batch, with a row for each window at each tick. `forward` fills it and `backward` then reads it."""
 
-    def __init__(self, ticks: int, count: int, retention: Floats) -> None:
-        self._sums: Floats = np.zeros((ticks, count))
-        self._retention = np.tile(retention, count)
-        self._hidden, self._context, self._slopes = np.zeros((3, ticks, count, len(retention)))
+    inputs: Singles  # 1, then the features.
+    added: Singles  # It joins the output before the bend.
+    sums: Singles  # The output before the bend.
+    errors: Singles  # The estimates, which the caller turns into the loss's derivative by each.
+    hidden: Singles
+    context: Singles
+    slopes: Singles  # The loss's derivative by each node's sum,
+    context_slopes: Singles  # and by each context.
+    retention: Singles  # Once for each window.
+    echo: Singles  # [window, node]
+    to_context: Singles
 
-    def forward(self, parameters: Parameters, inputs: Floats, added: Floats | float = 0.0) -> Floats:
-        """[tick, window, feature] to the estimates [tick, window]. `added` joins the output before its bend."""
-        hidden, context = _rows(self._hidden), _rows(self._context)
-        np.matmul(_rows(inputs), parameters.from_inputs, out=hidden)
-        biases = np.tile(parameters.biases, inputs.shape[1])
-        _forward(self._hidden, self._context, parameters.from_context, biases, self._retention)
-        sums = hidden @ parameters.hidden_weights + context @ parameters.context_weights + parameters.output_bias
-        self._sums = sums.reshape(inputs.shape[:2]) + added
-        return np.asarray(self._sums + parameters.bend * (np.sqrt(1 + self._sums**2) - 1))
-
-    def backward(self, parameters: Parameters, inputs: Floats, errors: Floats, gradient: Parameters) -> None:
-        """From `errors`, the loss's derivative by each estimate, to its derivative by each parameter."""
-        root = np.sqrt(1 + self._sums**2)
-        gradient.bend[:] = np.vdot(errors, root - 1)
-        errors = errors * (1 + parameters.bend * self._sums / root)
-        to_context = np.ascontiguousarray(parameters.from_context.T)
-        outputs = parameters.hidden_weights, parameters.context_weights
-        _backward(self._hidden, errors, to_context, *outputs, self._retention, self._slopes)
-        slopes, flat = _rows(self._slopes), errors.ravel()
-        gradient.from_inputs[:] = _rows(inputs).T @ slopes
-        gradient.from_context[:] = _rows(self._context).T @ slopes
-        gradient.biases[:] = np.ones(len(slopes)) @ slopes
-        gradient.hidden_weights[:] = flat @ _rows(self._hidden)
-        gradient.context_weights[:] = flat @ _rows(self._context)
-        gradient.output_bias[:] = flat.sum()
-
-
-def _rows(array: Floats) -> Floats:
-    return array.reshape(-1, array.shape[-1])
+    @classmethod
+    def of(cls, ticks: int, count: int, features: int, retention: Floats) -> "Windows":
+        rows, nodes = ticks * count, len(retention)
+        added, sums, errors = np.zeros((3, rows), np.float32)
+        hidden, context, slopes, context_slopes = np.zeros((4, rows, nodes), np.float32)
+        inputs, tiled = np.ones((rows, 1 + features), np.float32), np.tile(retention, count).astype(np.float32)
+        echo, to_context = np.zeros((count, nodes), np.float32), np.zeros((nodes, nodes), np.float32)
+        return cls(inputs, added, sums, errors, hidden, context, slopes, context_slopes, tiled, echo, to_context)
 
 
 @allocating_kernel
-def _forward(hidden: Floats, context: Floats, from_context: Floats, biases: Floats, retention: Floats) -> None:
-    """`hidden` arrives as x·Wx and leaves as h. The first tick's context stays blank."""
-    echo = np.zeros(hidden.shape[1:])
-    echoes = echo.ravel()
-    for t in range(len(hidden)):
-        h = hidden[t].ravel()
-        if t:
-            c, last_c, last_h = context[t].ravel(), context[t - 1].ravel(), hidden[t - 1].ravel()
-            for i in range(len(c)):
+def forward(parameters: Parameters, windows: Windows) -> None:
+    hidden, context, sums, estimates = windows.hidden, windows.context, windows.sums, windows.errors
+    (count, nodes), retention = windows.echo.shape, windows.retention
+    # Loops run over all the windows' nodes at once, since one window's would fill no whole vector.
+    hiddens, contexts, echoes = hidden.reshape(-1), context.reshape(-1), windows.echo.reshape(-1)
+    np.dot(windows.inputs, parameters.from_inputs, hidden)
+    echoes[:] = 0
+    for first in range(0, len(hidden), count):
+        h = hiddens[first * nodes :]
+        if first:
+            before = (first - count) * nodes
+            c, last_c, last_h = contexts[first * nodes :], contexts[before:], hiddens[before:]
+            for i in range(len(echoes)):
                 c[i] = last_h[i] + retention[i] * (last_c[i] - last_h[i])
-            np.dot(context[t], from_context, echo)
-        for i in range(len(h)):
-            h[i] = tanh(h[i] + echoes[i] + biases[i])
+            _small_product(c, parameters.from_context, echoes)
+        for i in range(len(echoes)):
+            h[i] = _tanh(h[i] + echoes[i])
+    np.dot(hidden, parameters.hidden_weights, sums)
+    np.dot(context, parameters.context_weights, estimates)
+    bias, bend = parameters.output_bias[0], parameters.bend[0]
+    for row in range(len(sums)):
+        sums[row] = z = sums[row] + estimates[row] + windows.added[row] + bias
+        estimates[row] = z + bend * (np.sqrt(_ONE + z * z) - _ONE)
 
 
 @allocating_kernel
-def _backward(
-    hidden: Floats,
-    errors: Floats,
-    to_context: Floats,
-    hidden_weights: Floats,
-    context_weights: Floats,
-    retention: Floats,
-    slopes: Floats,
-) -> None:
-    """Fill `slopes` with the loss's derivative by each node's sum, last tick first."""
-    ticks, windows, nodes = hidden.shape
-    carried, echo = np.zeros(windows * nodes), np.zeros((windows, nodes))  # By the next tick's context.
-    to_hidden, to_carried = np.zeros((windows, nodes)), np.zeros((windows, nodes))
-    echoes, direct_h, direct_c = echo.ravel(), to_hidden.ravel(), to_carried.ravel()
-    for t in range(ticks - 1, -1, -1):
-        for w in range(windows):
-            error = errors[t, w]
-            for i in range(nodes):
-                to_hidden[w, i] = error * hidden_weights[i]
-                to_carried[w, i] = error * context_weights[i]
-        h, slope = hidden[t].ravel(), slopes[t].ravel()
-        for i in range(len(h)):
-            slope[i] = (direct_h[i] + (1 - retention[i]) * carried[i]) * (1 - h[i] * h[i])
-        np.dot(slopes[t], to_context, echo)
-        for i in range(len(h)):
-            carried[i] = direct_c[i] + echoes[i] + retention[i] * carried[i]
+def backward(parameters: Parameters, windows: Windows, gradient: Parameters) -> None:
+    """From the loss's derivative by each estimate to its derivative by each parameter."""
+    errors, sums, bend = windows.errors, windows.sums, parameters.bend[0]
+    by_bend = by_bias = np.float32(0)
+    for row in range(len(errors)):
+        root = np.sqrt(_ONE + sums[row] * sums[row])
+        by_bend += errors[row] * (root - _ONE)
+        errors[row] *= _ONE + bend * sums[row] / root
+        by_bias += errors[row]
+    gradient.bend[0], gradient.output_bias[0] = by_bend, by_bias
+
+    hidden, slopes, context_slopes = windows.hidden, windows.slopes, windows.context_slopes
+    (count, nodes), retention, echoes = windows.echo.shape, windows.retention, windows.echo.reshape(-1)
+    hiddens, by_sums, by_contexts = hidden.reshape(-1), slopes.reshape(-1), context_slopes.reshape(-1)
+    column, last = errors.reshape((len(errors), 1)), len(errors) - count
+    np.dot(column, parameters.hidden_weights.reshape((1, nodes)), slopes)
+    h, slope = hiddens[last * nodes :], by_sums[last * nodes :]
+    for i in range(len(echoes)):
+        slope[i] *= _ONE - h[i] * h[i]
+    if last:
+        np.dot(column, parameters.context_weights.reshape((1, nodes)), context_slopes)
+        for i, j in np.ndindex(nodes, nodes):
+            windows.to_context[i, j] = parameters.from_context[j, i]
+        for later in range(last, 0, -count):
+            _small_product(by_sums[later * nodes :], windows.to_context, echoes)
+            first, carried = (later - count) * nodes, by_contexts[later * nodes :]
+            h, slope, earlier = hiddens[first:], by_sums[first:], by_contexts[first:]
+            for i in range(len(echoes)):
+                by_context = carried[i] + echoes[i]
+                slope[i] = (slope[i] + (_ONE - retention[i]) * by_context) * (_ONE - h[i] * h[i])
+                earlier[i] += retention[i] * by_context
+        np.dot(windows.context.T, slopes, gradient.from_context)
+        np.dot(errors, windows.context, gradient.context_weights)
+    np.dot(windows.inputs.T, slopes, gradient.from_inputs)
+    np.dot(errors, hidden, gradient.hidden_weights)
+
+
+@kernel
+def _small_product(rows: NDArray[Any], square: NDArray[Any], product: NDArray[Any]) -> None:
+    """`rows` and `product` are flat. BLAS would take longer to arrange so few numbers than to multiply them."""
+    nodes, matrix = len(square), square.reshape(square.size)
+    product[:] = 0
+    for first in range(0, len(product), nodes):
+        add_product(product[first : first + nodes], matrix, rows[first : first + nodes])
+
+
+@kernel
+def _tanh(x: Any) -> Any:
+    """Within 1e-5."""
+    x = x if x < _SATURATED else _SATURATED
+    x = x if x > -_SATURATED else -_SATURATED
+    square, above, below = x * x, _ABOVE[0], _BELOW[0]
+    for power in range(1, len(_ABOVE)):
+        above, below = above * square + _ABOVE[power], below * square + _BELOW[power]
+    return x * above / below

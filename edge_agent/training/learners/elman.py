@@ -1,29 +1,24 @@
-"""Fitting Elman networks: truncated backpropagation through time with AdamW, keeping a moving average of weights."""
+"""Fitting Elman networks by truncated backpropagation through time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.networks.elman import Elman
 from edge_agent.networks.ensemble import Member, Term
+from edge_agent.networks.taps import Taps
 from edge_agent.training.learners.bptt import Parameters, Windows
+from edge_agent.training.learners.descent import Lessons, Rules, descend
+from edge_agent.training.learners.guide import Guidance
 from edge_agent.training.learners.learner import Learner
 from edge_agent.training.learners.views import View
-from edge_agent.training.prepare.record import Record, recency_weights
+from edge_agent.training.prepare.record import Record, estimates_of, in_runs, recency_weights
 
-_RATE = 0.01
 _LONGEST_MEMORY_TICKS = 20
-_LARGEST_BEND = 0.9
-_STEPS_PER_DRAW = 25
 _USUAL_ROWS = 15_000
-
-
-# Inputs [tick, window, feature], then by [tick, window]: the guide, the target, and 1 where it is scored.
-Batch = tuple[Floats, Floats, Floats, Floats]
+_MOST_ROWS = 240_000  # The steps could not draw many more.
 
 
 class Context(Enum):
@@ -55,98 +50,78 @@ def elman_learner(record: Record, view: View, design: ElmanDesign, seed: int, ab
         guidance = view.guide.fitted_on(rows) if view.guide else None
         if abnormal is not None and not abnormal[rows].all():
             rows = rows[~abnormal[rows]]
-        features = view.features(record, rows[-1] + 1, guidance)
-        added = guidance.outputs if guidance else np.zeros(len(features))
+        lessons = _lessons(record, view, guidance, in_runs(rows, _MOST_ROWS, run=256), design)
         members = []
         for number in range(design.networks):
-            rng = np.random.default_rng([seed, number])
-            batches = _batches(record, features, added, rows, design, rng)
-            network, bias, bend = _descend(features.shape[1], design, batches, rng)
+            network, bias, bend = _network(lessons, design, np.random.default_rng([seed, number]))
+            # Descent leaves the level a little off, and more so where it was discounted.
+            errors = _errors(lessons, network, bias, bend)
+            offset = float(recency_weights(len(errors), design.recency) @ errors)
             network = replace(network, from_inputs=view.mixing @ network.from_inputs)
             terms = (
                 (guidance.term, Term(view.taps, network, guidance.term)) if guidance else (Term(view.taps, network),)
             )
-            member = Member(terms, bias, bend=bend)
-            # Descent leaves the level a little off, and more so where it was discounted.
-            errors = record.target[rows] - record.estimates((member,), slice(rows[0], rows[-1] + 1))[0][rows - rows[0]]
-            members.append(replace(member, offset=float(recency_weights(len(rows), design.recency) @ errors)))
+            members.append(Member(terms, bias, bend=bend, offset=offset))
         return tuple(members)
 
     settings = f"{design.networks} × {design.nodes} nodes"
     return Learner(settings + (", on top of linear" if view.guide else ""), record, fit)
 
 
-def _descend(
-    features: int, design: ElmanDesign, batches: Iterator[Batch], rng: np.random.Generator
-) -> tuple[Elman, float, float]:
+def _lessons(record: Record, view: View, guidance: Guidance | None, rows: Ints, design: ElmanDesign) -> Lessons:
+    """Only the ticks that a window round one of the rows can reach, so that a long record costs no more."""
+    reach = design.lead_in_ticks + design.scored_ticks - 1
+    ends = np.minimum(rows + design.scored_ticks, rows[-1] + 1)
+    lengths = ends - np.maximum(rows - reach, np.append(0, ends[:-1]))
+    ticks = np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
+    added, wanted = np.zeros(len(ticks), np.float32), np.full(len(ticks), np.nan, np.float32)
+    added[:], wanted[np.searchsorted(ticks, rows)] = guidance.outputs[ticks] if guidance else 0, record.target[rows]
+    segments = np.where(np.isnan(record.signals[ticks, 0]), -1, np.searchsorted(ticks, record.segment_firsts[ticks]))
+    return Lessons(view.features(record, ticks, guidance), added, wanted, segments)
+
+
+def _errors(lessons: Lessons, network: Elman, bias: float, bend: float) -> Floats:
+    """What is wanted less the estimate, at each fitted tick."""
+    member = Member((Term(Taps.current(np.arange(network.features)), network),), bias)
+    starts = np.diff(lessons.segments, prepend=-1) != 0
+    sums = estimates_of((member,), lessons.features, starts, slice(0, len(starts)))[0] + lessons.added
+    return np.asarray((lessons.wanted - sums - bend * (np.sqrt(1 + sums**2) - 1))[~np.isnan(lessons.wanted)])
+
+
+def _network(lessons: Lessons, design: ElmanDesign, rng: np.random.Generator) -> tuple[Elman, float, float]:
     """The network, its output's bias and its bend."""
-    nodes, improved = design.nodes, design.context is Context.IMPROVED
+    features, nodes, improved = lessons.features.shape[1], design.nodes, design.context is Context.IMPROVED
     retention = np.exp(-1 / np.geomspace(1, _LONGEST_MEMORY_TICKS, nodes)) * improved
-    slope, momentum, power, average, learned = np.zeros((5, Parameters.size(features, nodes)))
-    learned += 1
-    switches = Parameters.within(learned, nodes)
-    switches.from_context[:] = design.context is not Context.NONE
-    switches.context_weights[:] = improved
-    switches.bend[:] = design.bent
-    vector = _initial(features, nodes, rng) * learned
-    parameters, gradient = Parameters.within(vector, nodes), Parameters.within(slope, nodes)
-    weights = vector[: -nodes - 2]  # All but the biases and the bend.
-    windows = Windows(design.lead_in_ticks + design.scored_ticks, design.windows, retention)
+    learned = Parameters.zeros(features, nodes)
+    learned.flat[:] = 1
+    learned.from_context[:] = design.context is not Context.NONE
+    learned.context_weights[:] = improved
+    learned.bend[:] = design.bent
+    start = _initial(features, nodes, rng)
+    start.flat[:] *= learned.flat
 
-    for step, (inputs, added, wanted, scored) in enumerate(batches, start=1):
-        errors = windows.forward(parameters, inputs, added) - wanted
-        errors = errors.clip(-design.largest_pull, design.largest_pull) * scored
-        counts = scored.sum(axis=0)
-        errors -= design.level_discount * errors.sum(axis=0) / counts * scored
-        windows.backward(parameters, inputs, errors * (2 / counts.sum()), gradient)
-        slope *= learned
-        slope /= max(1.0, float(slope @ slope) ** 0.5)
-        momentum += 0.1 * (slope - momentum)
-        power += 0.001 * (slope**2 - power)
-        weights *= 1 - _RATE * design.decay
-        vector -= _RATE / (1 - 0.9**step) * momentum / (np.sqrt(power / (1 - 0.999**step)) + 1e-8)
-        vector[-1] = min(max(vector[-1], -_LARGEST_BEND), _LARGEST_BEND)
-        average += max(0.02, 1 / step) * (vector - average)
+    rows = np.flatnonzero(~np.isnan(lessons.wanted))
+    # A long record has more to teach, but time must grow more slowly than it does.
+    steps = round(design.steps * max(len(rows) / _USUAL_ROWS, 1) ** 0.5)
+    shares = rng.random((steps, design.windows))
+    if design.recency:
+        shares = np.log1p(shares * np.expm1(design.recency)) / design.recency
+    anchors = rows.take((shares * len(rows)).astype(np.int64), mode="clip")
+    firsts = anchors - rng.integers(design.scored_ticks, size=anchors.shape) - design.lead_in_ticks
+    windows = Windows.of(design.lead_in_ticks + design.scored_ticks, design.windows, features, retention)
+    rules = Rules(design.lead_in_ticks, design.decay, design.largest_pull, design.level_discount)
+    final = descend(start, learned, windows, lessons, anchors, firsts, rules)
 
-    final = Parameters.within(average, nodes)
-    network = Elman(
-        final.from_inputs, final.from_context, final.biases, retention, final.hidden_weights, final.context_weights
-    )
+    from_inputs, from_context, *outputs = (part.astype(np.float64) for part in final[1:5])
+    network = Elman(from_inputs[1:], from_context, from_inputs[0], retention, *outputs)
     return network, float(final.output_bias[0]), float(final.bend[0])
 
 
-def _initial(features: int, nodes: int, rng: np.random.Generator) -> Floats:
-    vector = np.zeros(Parameters.size(features, nodes))
-    parameters = Parameters.within(vector, nodes)
-    parameters.from_inputs[:] = rng.normal(0, 0.5 / np.sqrt(features), (features, nodes))
+def _initial(features: int, nodes: int, rng: np.random.Generator) -> Parameters:
+    parameters = Parameters.zeros(features, nodes)
+    parameters.from_inputs[1:] = rng.normal(0, 0.5 / np.sqrt(features), (features, nodes))
     # A random matrix with entries of this size has a spectral radius near 0.5, so the context fades.
     parameters.from_context[:] = rng.normal(0, 0.5 / np.sqrt(nodes), (nodes, nodes))
-    parameters.biases[:] = rng.normal(0, 0.2, nodes)
+    parameters.from_inputs[0] = rng.normal(0, 0.2, nodes)
     parameters.hidden_weights[:] = rng.normal(0, 0.05, nodes)
-    return vector
-
-
-def _batches(
-    record: Record,
-    features: NDArray[np.float32],
-    added: Floats,
-    rows: Ints,
-    design: ElmanDesign,
-    rng: np.random.Generator,
-) -> Iterator[Batch]:
-    """Each window is laid round one of the rows and sees only its segment: before that, the first tick repeated."""
-    fitted = np.zeros(len(features), dtype=bool)
-    fitted[rows] = True
-    offsets = np.arange(-design.lead_in_ticks, design.scored_ticks)[:, None]
-    # A long record has more to teach, but time must grow more slowly than it does.
-    steps = round(design.steps * float(np.clip(np.sqrt(len(rows) / _USUAL_ROWS), 1, 4)))
-    drawn = rng.choice(rows, (steps, 1, design.windows), p=recency_weights(len(rows), design.recency))
-    for done in range(0, steps, _STEPS_PER_DRAW):
-        anchors = drawn[done : done + _STEPS_PER_DRAW]
-        firsts = record.segment_firsts[anchors]
-        ticks = anchors - rng.integers(design.scored_ticks, size=anchors.shape) + offsets
-        seen = ticks.clip(firsts, len(features) - 1)
-        seen = np.where((record.segment_firsts[seen] == firsts) & ~np.isnan(record.signals[seen, 0]), seen, anchors)
-        scored = (seen == ticks) & fitted[seen] & (offsets >= 0)
-        wanted = np.where(scored, record.target[seen], 0)
-        yield from zip(features[seen].astype(np.float64), added[seen], wanted, scored.astype(np.float64), strict=True)
+    return parameters

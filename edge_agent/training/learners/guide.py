@@ -5,6 +5,7 @@ Ridge finds a plant's dynamics far more surely than a network does, and a networ
 
 from collections.abc import Callable
 from functools import cached_property
+from threading import Lock
 from typing import NamedTuple
 
 from edge_agent.kernels import Floats, Ints
@@ -23,6 +24,7 @@ class Guide:
     def __init__(self, search: Callable[[], Learner]) -> None:
         self._search = search
         self._fitted: dict[bytes, Guidance] = {}
+        self._fitting = Lock()
 
     @cached_property
     def _linear(self) -> Learner:
@@ -30,8 +32,9 @@ class Guide:
 
     def fitted_on(self, rows: Ints) -> Guidance:
         key = rows.tobytes()
-        if key not in self._fitted:
-            record, (member,) = self._linear.record, self._linear.fit(rows)
-            outputs, _ = record.estimates((Member(member.terms),), slice(0, len(record.target)))
-            self._fitted[key] = Guidance(member.terms[0], outputs)
+        with self._fitting:
+            if key not in self._fitted:
+                record, (member,) = self._linear.record, self._linear.fit(rows)
+                outputs, _ = record.estimates((Member(member.terms),), slice(0, len(record.target)))
+                self._fitted[key] = Guidance(member.terms[0], outputs)
         return self._fitted[key]

@@ -8,7 +8,8 @@ import numpy as np
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Embedding, Member
-from edge_agent.training.prepare.record import Record
+from edge_agent.training.cores import side_by_side
+from edge_agent.training.prepare.record import Fold, Record
 
 
 class Learner(NamedTuple):
@@ -34,9 +35,12 @@ class Validated:
 def validate(learner: Learner) -> Validated:
     record = learner.record
     estimates, spreads = np.empty(len(record.target)), np.empty(len(record.target))
-    for fold in record.folds:
+
+    def score(fold: Fold) -> None:
         members = learner.fit(record.fitted_in(fold))
         estimates[fold.ticks], spreads[fold.ticks] = record.estimates(members, fold.ticks)
+
+    side_by_side(score, record.folds)
     return Validated(learner, estimates, spreads)
 
 

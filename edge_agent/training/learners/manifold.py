@@ -8,7 +8,6 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import eigh, eigvals, solve
-from scipy.signal import lfilter
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.spatial.distance import cdist
 
@@ -16,6 +15,7 @@ from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.networks.embedding import NEIGHBOURS, RIDGE, embed_rows
 from edge_agent.training.learners.clusters import k_means
 from edge_agent.training.prepare.record import thinned
+from edge_agent.training.smoothing import smoothed
 
 LANDMARKS = 300
 MIXES = (0.0, 0.01, 0.5, 1.0)
@@ -155,9 +155,7 @@ def _with_filters(embedded: Floats, starts: Flags, rows: Ints) -> Floats:
         if inside.start == inside.stop:
             continue
         for n, ticks in enumerate(_PROXY_FILTER_TICKS, start=1):
-            keep = np.exp(-1 / ticks)
-            settled = keep * embedded[first : first + 1]
-            filtered = lfilter([1 - keep], [1, -keep], embedded[first:end], axis=0, zi=settled)[0]
+            filtered = embedded[first] + smoothed(embedded[first:end] - embedded[first], -1 / np.expm1(-1 / ticks))
             features[inside, :, n] = filtered[rows[inside] - first]
     return features
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from edge_agent.kernels import Floats
+from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.taps import Taps
 from edge_agent.training.learners.dead_times import Responses, retention_of
 from edge_agent.training.learners.guide import Guidance, Guide
@@ -36,12 +36,13 @@ class View(NamedTuple):
     mixing: Floats  # [taps and then the guide, feature]
     guide: Guide | None = None
 
-    def features(self, record: Record, end: int, guidance: Guidance | None) -> NDArray[np.float32]:
-        """[tick, feature] for the ticks before `end`."""
-        features = np.empty((end, self.mixing.shape[1]), dtype=np.float32)
-        for ticks in chunks(np.arange(end)):
-            read = record.features(self.taps, ticks)
-            features[ticks] = (np.column_stack([read, guidance.outputs[ticks]]) if guidance else read) @ self.mixing
+    def features(self, record: Record, ticks: Ints, guidance: Guidance | None) -> NDArray[np.float32]:
+        """[tick, feature] for rising ticks."""
+        features = np.empty((len(ticks), self.mixing.shape[1]), dtype=np.float32)
+        for places in chunks(np.arange(len(ticks))):
+            read = record.features(self.taps, ticks[places])
+            read = np.column_stack([read, guidance.outputs[ticks[places]]]) if guidance else read
+            features[places] = read @ self.mixing
         return features
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.kernels import Flags, Floats, Ints, allocating_kernel
 from edge_agent.networks.ensemble import Ensemble, Member
@@ -21,7 +22,7 @@ SEARCH_ROWS = 16_000
 # More rows than this change a fold's fit too little to pay for. The final fit takes them all.
 _FOLD_ROWS = 50_000
 _CHUNK_ROWS = 8192
-_LEAD_IN_TICKS = 2000
+_RUN_TICKS, _LEAD_IN_TICKS = 40_000, 2000
 
 
 class Fold(NamedTuple):
@@ -112,23 +113,30 @@ class Record:
     def features(self, taps: Taps, rows: Ints) -> Floats:
         """[rows, taps] for rising rows: what `read_taps` gives live."""
         features = np.empty((len(taps), len(rows)))
-        firsts = self.segment_firsts[rows]
+        firsts, delays = self.segment_firsts[rows], taps.delays
         for signal, retention in dict.fromkeys(zip(taps.signals, taps.retention, strict=True)):
             shared = np.flatnonzero((taps.signals == signal) & (taps.retention == retention))
-            forgotten = int(taps.delays[shared].max() + 40 / (1 - retention))
-            begin = max(firsts[0], rows[0] - forgotten)
-            filtered = _filtered(self.signals, signal, self.starts, retention, begin, rows[-1] + 1)
-            for k in shared:
-                features[k] = filtered[np.maximum(rows - taps.delays[k], firsts) - begin]
+            _read_filtered(self.signals, signal, retention, delays[shared], rows, firsts, features, shared)
         return features.T
 
     def estimates(self, members: tuple[Member, ...], ticks: slice) -> tuple[Floats, Floats]:
-        """The members' mean and spread over these ticks, from the live kernels."""
-        ones = np.ones(self.signal_count)
-        ensemble = Ensemble(Scaling(0 * ones, ones, -1e6 * ones, 1e6 * ones, NO_SPIKE_LIMIT * ones), members, 0.0, 1.0)
-        begin = max(0, ticks.start - _LEAD_IN_TICKS)
-        estimates, spreads = ensemble.run(self.signals[begin : ticks.stop], self.starts[begin : ticks.stop])
-        return estimates[ticks.start - begin :], spreads[ticks.start - begin :]
+        return estimates_of(members, self.signals, self.starts, ticks)
+
+
+def estimates_of(
+    members: tuple[Member, ...], signals: NDArray[np.floating], starts: Flags, ticks: slice
+) -> tuple[Floats, Floats]:
+    """The members' mean and spread over these ticks, from the live kernels."""
+    ones = np.ones(signals.shape[1])
+    ensemble = Ensemble(Scaling(0 * ones, ones, -1e6 * ones, 1e6 * ones, NO_SPIKE_LIMIT * ones), members, 0.0, 1.0)
+    parts = []
+    for first in range(ticks.start, ticks.stop, _RUN_TICKS):
+        run = slice(max(0, first - _LEAD_IN_TICKS), min(first + _RUN_TICKS, ticks.stop))
+        parts.append(
+            np.array(ensemble.run(signals[run].astype(float, copy=False), starts[run]))[:, first - run.start :]
+        )
+    estimates, spreads = np.hstack(parts)
+    return estimates, spreads
 
 
 def recency_weights(count: int, recency: float) -> Floats:
@@ -156,11 +164,21 @@ def chunks(rows: Ints) -> Iterator[Ints]:
 
 
 @allocating_kernel
-def _filtered(signals: Floats, signal: int, starts: Flags, retention: float, begin: int, end: int) -> Floats:
-    filtered = np.empty(end - begin)
-    level = signals[begin, signal]
-    for t in range(begin, end):
-        value = signals[t, signal]
-        level = value if starts[t] else value + retention * (level - value)
-        filtered[t - begin] = level
-    return filtered
+def _read_filtered(
+    signals: Floats, signal: int, retention: float, delays: Ints, rows: Ints, firsts: Ints, out: Floats, places: Ints
+) -> None:
+    """Fill `out[places]` with one filtered signal at each delay. Ticks too old to bear on a row are passed over."""
+    longest = delays.max()
+    reach = longest + (int(40 / (1 - retention)) if retention else 0)
+    ring = np.empty(1 << int(np.log2(longest + 1) + 1))
+    mask, done, level = len(ring) - 1, -1, 0.0
+    for n, row in enumerate(rows):
+        begin = max(firsts[n], row - reach)
+        if begin > done:
+            done, level = begin - 1, signals[begin, signal]
+        for tick in range(done + 1, row + 1):
+            value = signals[tick, signal]
+            ring[tick & mask] = level = value + retention * (level - value)
+        done = row
+        for k in range(len(delays)):
+            out[places[k], n] = ring[max(row - delays[k], firsts[n]) & mask]

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
-from scipy.signal import find_peaks
 
 from edge_agent.kernels import Floats
 from edge_agent.training.sensor_error.yardstick import spread
@@ -35,8 +34,7 @@ def find_jumps(residuals: Floats, smallest: float) -> list[Jump]:
         levels = median_filter(residuals, window)[window // 2 :][: len(residuals) - window + 1]
         changes = levels[window:] - levels[:-window]
         sizes = np.abs(changes - np.median(changes))
-        peaks = find_peaks(sizes, max(_STANDS_OUT_SD * spread(changes), smallest), distance=window)[0]
-        for peak in peaks[np.argsort(-sizes[peaks])][:_MOST_JUMPS]:
+        for peak in _peaks(sizes, max(_STANDS_OUT_SD * spread(changes), smallest), window):
             middle = levels[peak] + changes[peak] / 2
             sides = np.sign(changes[peak]) * (residuals[peak : peak + 2 * window] - middle)
             reach = abs(changes[peak])
@@ -44,6 +42,18 @@ def find_jumps(residuals: Floats, smallest: float) -> list[Jump]:
             if all(abs(row - other.row) >= window for other in found):
                 found.append(Jump(row, float(changes[peak]), window))
     return sorted(found[:_MOST_JUMPS])
+
+
+def _peaks(sizes: Floats, lowest: float, apart: int) -> list[int]:
+    """The highest first, and none near a higher one. A flat top counts at its middle."""
+    firsts = np.flatnonzero(np.diff(sizes, prepend=np.nan))
+    levels, middles = sizes[firsts], (firsts[1:-1] + firsts[2:] - 1) // 2
+    tops = middles[(levels[1:-1] > np.maximum(levels[:-2], levels[2:])) & (levels[1:-1] >= lowest)]
+    peaks: list[int] = []
+    while len(tops) and len(peaks) < _MOST_JUMPS:
+        peaks.append(int(tops[sizes[tops].argmax()]))
+        tops = tops[np.abs(tops - peaks[-1]) >= apart]
+    return peaks
 
 
 def is_an_inputs(jump: Jump, signals: Floats, readings: Floats, others: list[Jump]) -> bool:

@@ -7,10 +7,10 @@ away by an input that happens to be slow too.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.signal import lfilter
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.training.learners.ridge import moments_of, solve_path, squared_errors
+from edge_agent.training.smoothing import smoothed
 
 _BLOCKS = 40
 _FEWEST_BLOCK_ROWS = 20
@@ -39,7 +39,7 @@ class Yardstick:
         columns = _most_telling(inputs, rows, readings)
         signals = [_standardised(inputs[:, j], rows) for j in columns]
         current = np.column_stack([signal[rows] for signal in signals])
-        filtered = [lfilter([1 / t], [1, 1 / t - 1], signal)[rows] for t in _FILTER_TICKS for signal in signals]
+        filtered = [smoothed(signal, t)[rows] for t in _FILTER_TICKS for signal in signals]
         linear = np.column_stack([current, *filtered])
         moves = moves_of(linear)
         index = linear @ solve_path(moments_of(moves, moves_of(readings)), np.array([1e-3]))[1:, 0]

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.signal import lfilter
 
 from edge_agent.core.model.calibration import FILTER_SAMPLES, Calibration
 from edge_agent.core.model.mechanism import pack
@@ -23,6 +22,7 @@ from edge_agent.training.prepare.failures import NO_RAILS
 from edge_agent.training.prepare.normal_inputs import Cloud, believed_values, frozen_ticks
 from edge_agent.training.prepare.spells import quiet_band
 from edge_agent.training.sister.transmitters import Shift
+from edge_agent.training.smoothing import smoothed
 
 _COVERAGE = 0.95
 _COVERING_DEVIATIONS = 1.96
@@ -56,7 +56,7 @@ def moved_calibration(model: Model, dataset: Dataset, found: Findings) -> Calibr
     seen = inputs[np.isfinite(inputs).all(axis=1)]
     cloud = moved_cloud(parent, shift, found.shift_doubt)
     z = cloud.standardise(seen)
-    filtered = _filtered(z, parent.filter_ticks)
+    filtered = smoothed(z, parent.filter_ticks)
 
     # The parent's interval, as it would have been published on these rows.
     spreads = found.ensemble.run(dataset.inputs, dataset.starts)[1][found.rows]
@@ -68,7 +68,7 @@ def moved_calibration(model: Model, dataset: Dataset, found: Findings) -> Calibr
     added = float(np.hypot(width, _COVERING_DEVIATIONS * found.doubt)) - width
     # The cloud is wider than the parent's, so the same frame is nearer to its centre.
     stretch = float(np.sqrt(len(cloud.mean) / np.trace(cloud.precision @ np.linalg.inv(parent.precision))))
-    drifts = _filtered(found.errors, FILTER_SAMPLES if parent.sparse_target else parent.filter_ticks)
+    drifts = smoothed(found.errors, FILTER_SAMPLES if parent.sparse_target else parent.filter_ticks)
     drift_limit = max(gain * parent.drift_limit, HEADROOM * float(np.abs(drifts).max()))
 
     spans = np.array([(values.min(), values.max()) for values in map(believed_values, (*seen.T, dataset.target))])
@@ -111,10 +111,6 @@ def moved_calibration(model: Model, dataset: Dataset, found: Findings) -> Calibr
     )
     rails = np.array([dataset.rails.get(tag, NO_RAILS) for tag in (*dataset.tags, model.target)])
     return replace(moved, **_moved_marks(parent, both, columns, rails, spans))
-
-
-def _filtered(values: Floats, ticks: int) -> Floats:
-    return np.asarray(lfilter([1 / ticks], [1, 1 / ticks - 1], values, axis=0))
 
 
 def _added_scatter(parent: Calibration, cloud: Cloud) -> Floats:

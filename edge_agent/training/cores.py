@@ -1,0 +1,19 @@
+"""Work spread over the processor's cores. No job reads what another writes, so their number never changes a result."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+# Each holds its own arrays, and the Python between kernels runs on one at a time.
+_MOST_THREADS = 3
+
+
+def side_by_side(work: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> list[_Result]:
+    """In the order of the jobs."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as threads:
+        return list(threads.map(work, jobs))
