@@ -85,6 +85,7 @@ class Outbox:
         self._skipped = 0  # `seq` is this plus the count of its series.
         self._counts: dict[str, int] = {}
         self._unsaved: dict[str, int] = {}
+        self._counts_unread = False  # The start could not read the file, whose counts `_skipped` has since replaced.
         self._delivered: set[tuple[Lane, int]] = set()
         self._shrunk: dict[tuple[Lane, int], Sequence[Entry]] = {}
 
@@ -98,7 +99,7 @@ class Outbox:
         except _FAILURES as error:
             if is_busy(error):
                 raise InputError(f"{self.path} is in use by another agent. Give each its own `state_dir`.") from None
-            self.last_id = self._skipped = 0
+            self.last_id, self._skipped, self._counts_unread = 0, 0, True
             self._give_up(error)
         unsure = self._high_water.beyond(None if self.fault or self.loss else self.last_id)
         if unsure and not (self._high_water.power_cut or self.fault or self.loss):
@@ -231,7 +232,7 @@ class Outbox:
         finally:
             # After the commit, or a kill between the two would leave a gap.
             self._high_water.write(self.last_id)
-        self.waiting, self.fault = waiting - dropped, None
+        self.waiting, self.fault, self._counts_unread = waiting - dropped, None, False
         self.trimmed += dropped
         self._unsaved.clear()
         self._shrunk.clear()
@@ -240,6 +241,8 @@ class Outbox:
 
     def _write_state(self, db: sqlite3.Connection, waiting: int) -> None:
         counts = self._unsaved | {_SUM: sum(self._counts.values()) + self.last_id + self._skipped + waiting}
+        if self._counts_unread:
+            db.execute("DELETE FROM counts")
         # One statement for all sensors, since each statement gives up and retakes the interpreter's lock.
         db.execute("REPLACE INTO counts SELECT key, value FROM json_each(?)", (json.dumps(counts),))
         db.execute("UPDATE state SET last_id = ?, skipped = ?, waiting = ?", (self.last_id, self._skipped, waiting))

@@ -3,6 +3,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
@@ -55,6 +56,15 @@ def test_a_kill_loses_nothing(killed):
     with closing(opened(killed)) as outbox:
         add(outbox)
         assert numbers(backlog(outbox)) == list(range(1, 202)) and not outbox.loss
+
+
+def test_a_start_on_a_full_disk_leaves_a_file_that_the_next_start_finds_whole(killed):
+    with patch("sqlite3.connect", side_effect=sqlite3.OperationalError("database or disk is full")):
+        outbox = opened(killed)
+    with closing(outbox):
+        assert outbox.fault and numbers(add(outbox, 1, ["dp"])) == [201]
+    with closing(opened(killed)) as outbox:
+        assert not outbox.loss and numbers(add(outbox, 1, ["air", "dp"])) == [201, 202] and outbox.waiting == 203
 
 
 def test_a_power_cut_skips_the_numbers_that_may_have_been_sent(killed, monkeypatch):
