@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from string import ascii_lowercase
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +11,7 @@ from edge_agent.cli.options import option, with_options
 from edge_agent.durations import SECOND_NS, format_duration, parse_duration_ns
 from edge_agent.errors import InputError, did_you_mean
 from edge_agent.historian.options import ReadOptions
+from edge_agent.phrases import counted
 
 if TYPE_CHECKING:
     from edge_agent.simulation.plant import Plant
@@ -23,7 +25,7 @@ _FASTEST_RATE = 1000
 @with_options(reading=ReadOptions)
 def command(
     plant: Annotated[str, typer.Argument(metavar="mill|kiln|FILE", help="A plant, or a history file to serve.")],
-    out: Annotated[Path | None, option("FILE.csv", "Write the plant's history.")] = None,
+    out: Annotated[Path | None, option("FILE.csv", "Write the plant's history. With --units, a folder.")] = None,
     serve: Annotated[
         bool, typer.Option("--serve", help="Serve it on 127.0.0.1: the kiln on MQTT, the others on OPC UA.")
     ] = False,
@@ -43,6 +45,10 @@ def command(
     sister: Annotated[
         int, typer.Option(metavar="N", min=0, help="Another unit of the same type, to try train --like on.")
     ] = 0,
+    units: Annotated[
+        int | None,
+        option("N", "So many sisters that differ, named a, b, c and so on. Faults strike the first.", min=1, max=26),
+    ] = None,
     truth: Annotated[
         bool, typer.Option("--truth", help="Add the true value as a tag. Keep it out of a model's inputs.")
     ] = False,
@@ -60,6 +66,7 @@ def command(
     """
     from edge_agent.simulation.faults import parse_fault
     from edge_agent.simulation.history import PLANTS
+    from edge_agent.storage.output_file import make_folder
 
     duration_ns = None if duration is None else parse_duration_ns(duration)
     if rate is not None and not 1e-6 <= rate <= _FASTEST_RATE:
@@ -71,9 +78,10 @@ def command(
     if plant not in PLANTS:
         if not Path(plant).exists():
             raise InputError(f'"{plant}" is neither a plant nor a file. {did_you_mean(plant, PLANTS)}')
-        if out or fault or truth or seed or sister or not serve:
+        if out or fault or truth or seed or sister or units or not serve:
             raise InputError(
-                "A history file can only be served. Give --serve, and no --out, --fault, --seed, --sister, --truth."
+                "A history file can only be served. Give --serve, and no --out, --fault, --seed, --sister, --units,"
+                " --truth."
             )
         _serve_file(Path(plant), reading, duration_ns, rate, port)
         return
@@ -83,6 +91,8 @@ def command(
     if serve == (out is not None):
         raise InputError(f"Give either --out {plant}.csv to write history, or --serve to run the {plant} live.")
     simulated = PLANTS[plant](seed, [parse_fault(written) for written in fault or ()], sister)
+    letters = ascii_lowercase[: units or 0]
+    plants = [simulated, *(PLANTS[plant](seed + number, (), sister + number) for number in range(1, len(letters)))]
     rows = _rows(duration_ns, simulated.period_s * SECOND_NS)
     if out is not None:
         if rate or port:
@@ -91,10 +101,19 @@ def command(
     for one in simulated.faults:
         if rows is not None and one.at_s >= rows * simulated.period_s:
             raise InputError(f"The fault {one.kind} would begin after the end. Give a longer --duration.")
-    if out is not None and rows is not None:
-        _write(simulated, out, rows, truth, traverses, seed)
-    else:
-        _serve_plant(simulated, rows, truth, rate, port)
+    if out is None or rows is None:
+        _serve_plants(plants, letters, rows, truth, rate, port)
+        return
+    if rows > _MOST_ROWS:
+        raise InputError(f"That is {rows:,} rows, and the limit is {_MOST_ROWS:,}. Give a shorter --duration.")
+    if traverses > rows:
+        raise InputError(f"--traverses {traverses}: there are only {rows:,} rows. Give fewer.")
+    if letters:
+        if out.suffix.lower() == ".csv":
+            raise InputError(f"--units writes a file for each unit. Name a folder, as in --out {out.stem}.")
+        make_folder(out)
+    for number, path in enumerate([out / f"{plant}_{letter}.csv" for letter in letters] or [out]):
+        _write(plants[number], path, rows, truth, traverses, seed + number)
 
 
 def _rows(duration_ns: int | None, period_ns: int) -> int | None:
@@ -111,10 +130,6 @@ def _write(plant: "Plant", out: Path, rows: int, truth: bool, traverse_count: in
     from edge_agent.storage.output_file import TABLE, require_writable
 
     period_ns = plant.period_s * SECOND_NS
-    if rows > _MOST_ROWS:
-        raise InputError(f"That is {rows:,} rows, and the limit is {_MOST_ROWS:,}. Give a shorter --duration.")
-    if traverse_count > rows:
-        raise InputError(f"--traverses {traverse_count}: there are only {rows:,} rows. Give fewer.")
     require_writable(out, TABLE)
     factors = traverses(rows, traverse_count, default_rng(seed))
     columns = plant.columns(truth) | ({plant.traverse_tag: plant.units[plant.hard_sensor]} if factors else {})
@@ -132,24 +147,28 @@ def _write(plant: "Plant", out: Path, rows: int, truth: bool, traverse_count: in
     )
 
 
-def _serve_plant(plant: "Plant", rows: int | None, truth: bool, rate: float | None, port: int | None) -> None:
+def _serve_plants(
+    plants: list["Plant"], letters: str, rows: int | None, truth: bool, rate: float | None, port: int | None
+) -> None:
     from edge_agent.simulation import broker, live, opcua_server
     from edge_agent.simulation.loopback import HOST
 
+    plant = plants[0]
     columns = plant.columns(truth)
     if plant.name == "kiln":
         port = port or broker.USUAL_PORT
-        outlet = live.kiln_broker(port, columns)
-        where = f"mqtt://{HOST}:{port}, as JSON on the topic {live.KILN_TOPIC}"
+        outlet = live.kiln_broker(port, columns, letters)
+        where = f"mqtt://{HOST}:{port}, as JSON on the topic {live.KILN_TOPIC}" + ("_a and its like" if letters else "")
     else:
         port = port or opcua_server.USUAL_PORT
-        outlet = live.mill_server(port, columns)
+        outlet = live.mill_server(port, columns, letters or "a")
         where = f"opc.tcp://{HOST}:{port}, as nodes such as {live.mill_node(plant.hard_sensor)}"
 
     async def serve() -> None:
         async with outlet as send:
-            typer.echo(f"Serving the simulated {plant.name} at {where}. Ctrl-C stops it.")
-            await live.run_plant(plant, send, 1 / rate if rate else plant.period_s, rows, truth)
+            served = counted(len(plants), f"simulated {plant.name}") if letters else f"the simulated {plant.name}"
+            typer.echo(f"Serving {served} at {where}. Ctrl-C stops it.")
+            await live.run_plant(live.Sisters(plants), send, 1 / rate if rate else plant.period_s, rows, truth)
 
     live.run_until_signalled(serve())
 
@@ -169,7 +188,7 @@ def _serve_file(
 
     async def serve() -> None:
         units = {tag: table.units.get(tag, "") for tag in table.tags}
-        async with tag_server(port, live.HISTORY_FOLDER, units) as server:
+        async with tag_server(port, [live.HISTORY_FOLDER], units) as server:
             typer.echo(
                 f"Serving {len(table):,} rows of {path} at opc.tcp://{HOST}:{port}, as nodes such as"
                 f" {node_of(live.HISTORY_FOLDER, table.tags[0])}. Ctrl-C stops it."

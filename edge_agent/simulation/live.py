@@ -16,7 +16,6 @@ from edge_agent.tags import Quality
 
 KILN_TOPIC = "plant/kiln"
 HISTORY_FOLDER = "History"
-_MILL_FOLDER = "MillA"
 
 Send = Callable[[Sequence[float]], Awaitable[None]]
 
@@ -26,23 +25,28 @@ def _dcs_name(tag: str) -> str:
 
 
 def mill_node(tag: str) -> str:
-    return node_of(_MILL_FOLDER, _dcs_name(tag))
+    return node_of("MillA", _dcs_name(tag))
 
 
 @asynccontextmanager
-async def mill_server(port: int, units: dict[str, str]) -> AsyncIterator[Send]:
-    async with tag_server(port, _MILL_FOLDER, {_dcs_name(tag): unit for tag, unit in units.items()}) as server:
+async def mill_server(port: int, units: dict[str, str], letters: str = "a") -> AsyncIterator[Send]:
+    """With a folder for each letter, whose rows are sent as one."""
+    folders = [f"Mill{letter.upper()}" for letter in letters]
+    async with tag_server(port, folders, {_dcs_name(tag): unit for tag, unit in units.items()}) as server:
         yield server.send
 
 
 @asynccontextmanager
-async def kiln_broker(port: int, units: dict[str, str]) -> AsyncIterator[Send]:
-    """Each row is one JSON message, with a field for each tag."""
+async def kiln_broker(port: int, units: dict[str, str], letters: str = "") -> AsyncIterator[Send]:
+    """Each kiln's row is one JSON message, with a field for each tag. With letters, each has a topic of its own."""
+    topics = [f"{KILN_TOPIC}_{letter}" for letter in letters] or [KILN_TOPIC]
     async with embedded_broker(port) as broker:
 
         async def send(values: Sequence[float]) -> None:
-            payload = json.dumps(dict(zip(units, values, strict=True))).encode()
-            await broker.internal_message_broadcast(KILN_TOPIC, payload, qos=0)
+            for number, topic in enumerate(topics):
+                row = values[number * len(units) : (number + 1) * len(units)]
+                payload = json.dumps(dict(zip(units, row, strict=True))).encode()
+                await broker.internal_message_broadcast(topic, payload, qos=0)
 
         yield send
 
@@ -59,7 +63,16 @@ class Pace:
         await asyncio.sleep(self._due_s - time.monotonic())
 
 
-async def run_plant(plant: Plant, send: Send, interval_s: float, rows: int | None = None, truth: bool = False) -> None:
+class Sisters(list[Plant]):
+    """Units that run side by side."""
+
+    def row(self, truth: bool) -> list[float]:
+        return [value for plant in self for value in plant.row(truth)]
+
+
+async def run_plant(
+    plant: Plant | Sisters, send: Send, interval_s: float, rows: int | None = None, truth: bool = False
+) -> None:
     """Send a row every `interval_s`, for ever unless `rows` is given."""
     pace = Pace(interval_s)
     while rows is None or (rows := rows - 1) >= 0:

@@ -38,8 +38,8 @@ def node_of(folder: str, name: str) -> str:
 
 
 @asynccontextmanager
-async def tag_server(port: int, folder: str, units: Mapping[str, str]) -> AsyncIterator[TagServer]:
-    """Serve a variable, named as `node_of` says, for each key of `units`. Each is bad until its first value."""
+async def tag_server(port: int, folders: Sequence[str], units: Mapping[str, str]) -> AsyncIterator[TagServer]:
+    """In each folder a variable for each key of `units`, named as `node_of` says. It is bad until its first value."""
     # The library warns that there is no certificate, which is the intention here.
     logging.getLogger("asyncua").setLevel(logging.ERROR)
     server = Server()
@@ -51,16 +51,19 @@ async def tag_server(port: int, folder: str, units: Mapping[str, str]) -> AsyncI
     server.allow_remote_admin(False)
 
     index = await server.register_namespace(NAMESPACE)
-    parent = await server.nodes.objects.add_object(ua.NodeId(folder, index), ua.QualifiedName(folder, index))
     nodes = []
-    for name, unit in units.items():
-        variable = await parent.add_variable(ua.NodeId(f"{folder}.{name}", index), ua.QualifiedName(name, index), 0.0)
-        waiting = _data_value(math.nan, ua.StatusCodes.BadWaitingForInitialData, None)
-        await server.write_attribute_value(variable.nodeid, waiting)
-        if unit:
-            described = ua.EUInformation(UnitId=-1, DisplayName=ua.LocalizedText(unit))
-            await variable.add_property(ua.NodeId(0, index), ua.QualifiedName("EngineeringUnits", 0), described)
-        nodes.append(variable.nodeid)
+    for folder in folders:
+        parent = await server.nodes.objects.add_object(ua.NodeId(folder, index), ua.QualifiedName(folder, index))
+        for name, unit in units.items():
+            variable = await parent.add_variable(
+                ua.NodeId(f"{folder}.{name}", index), ua.QualifiedName(name, index), 0.0
+            )
+            waiting = _data_value(math.nan, ua.StatusCodes.BadWaitingForInitialData, None)
+            await server.write_attribute_value(variable.nodeid, waiting)
+            if unit:
+                described = ua.EUInformation(UnitId=-1, DisplayName=ua.LocalizedText(unit))
+                await variable.add_property(ua.NodeId(0, index), ua.QualifiedName("EngineeringUnits", 0), described)
+            nodes.append(variable.nodeid)
 
     require_free(port)
     await server.start()

@@ -51,6 +51,13 @@ def require_writable_report(report: Path | None, out: Path, inputs: Iterable[Pat
         require_writable(report, REPORT, inputs)
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """A text file that takes the place of `path` only if the block ends without an error."""
