@@ -30,6 +30,12 @@ def one_of(names: Sequence[str]) -> str:
     return " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def comparison(shadow: Mapping[str, Any]) -> str:
     """A shadow's score, as `ShadowScore.fields` gives it, against the model in service."""
     if not shadow["ticks"]:
