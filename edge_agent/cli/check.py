@@ -13,6 +13,7 @@ def command(
     config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The agent's YAML config.")],
     wait: Annotated[str, typer.Option(metavar="DURATION", help="How long a tag may take to report.")] = "10s",
     offline: Annotated[bool, typer.Option("--offline", help="Check only the config and its models.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="List every tag and sensor of a large plant.")] = False,
 ) -> None:
     """Check a config, its models, connections and certificates, and each tag against its training range.
 
@@ -22,6 +23,7 @@ def command(
 
     import structlog
 
+    from edge_agent.commissioning.check_text import by_unit, is_of_a_sensor
     from edge_agent.commissioning.preflight import preflight
     from edge_agent.config.load import load_setup
     from edge_agent.findings import Finding, Verdict
@@ -31,18 +33,26 @@ def command(
     setup = load_setup(config, load_model)
     sizes = f"sensors {len(setup.sensors):,}, tags {len(setup.config.tags):,}"
     print(Finding(Verdict.OK, "config", f"{config} and its models are sound; {sizes}."), flush=True)
+    for caution in setup.cautions:
+        print(Finding(Verdict.WARN, "config", caution))
     if offline:
         return
     # The sources' log would repeat the findings.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    counts: Counter[Verdict] = Counter()
+    counts = Counter({Verdict.WARN: len(setup.cautions)})
+    held: list[Finding] = []
 
     async def show() -> None:
         async for finding in preflight(setup, wait_ns):
             counts[finding.verdict] += 1
-            print(finding, flush=True)
+            if is_of_a_sensor(finding):
+                held.append(finding)
+            else:
+                print(finding, flush=True)
 
     asyncio.run(show())
+    for line in by_unit(held, setup, everything=everything):
+        print(line)
     tally = f"failures {counts[Verdict.FAIL]:,}, warnings {counts[Verdict.WARN]:,}"
     print(f"{'Not ready' if counts[Verdict.FAIL] else 'Ready to run'}: {tally}.")
     if counts[Verdict.FAIL]:

@@ -5,17 +5,21 @@ import shutil
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import typer
 
+from edge_agent.errors import InputError, did_you_mean
 from edge_agent.numbers import format_amount, format_number
-from edge_agent.phrases import comparison
+from edge_agent.phrases import columns, comparison, counted, natural_order
 
 Fields = Mapping[str, Any]
 
 MOST_ALARMS = 5
+MOST_TROUBLES = 10
+MOST_UNITS = 10
 MOST_ROWS = 20
 MOST_ROWS_EXPLAINED = 5
 
@@ -31,19 +35,34 @@ _STATES = {
 
 def render(status: Fields, config: Path, *, everything: bool = False) -> str:
     most = None if everything else MOST_ROWS
-    alarms = [alarm for sensor in status["sensors"] for alarm in sensor["alarms"]]
+    sensors = status["sensors"]
+    if any(map(_unit, sensors)):
+        sensors = sorted(sensors, key=_by_unit)
+    alarms = [alarm for sensor in sensors for alarm in sensor["alarms"]]
     alarms.sort(key=lambda alarm: (list(_STATES).index(alarm["state"]), -alarm["severity"]))
-    troubles = [f'The connection "{name}" is down: {fault}' for name, fault in status["links"].items() if fault]
-    troubles += status["warnings"] if status["ticking"] else ["Ticks are overdue.", *status["warnings"]]
+    down = [f'The connection "{name}" is down: {fault}' for name, fault in status["links"].items() if fault]
+    warnings = status["warnings"] if status["ticking"] else ["Ticks are overdue.", *status["warnings"]]
+    troubles = [*down, *warnings]
+    if not everything and len(down) > MOST_TROUBLES:
+        down[MOST_TROUBLES:] = [f"And {len(down) - MOST_TROUBLES:,} more connections; --all lists them."]
     parts = [
-        [_verdict(status, alarms, troubles)],
+        [_verdict(status, troubles)],
         # A lost connection is the cause of the alarms that follow it.
-        ["Troubles", *(_wrapped(trouble, "  - ") for trouble in troubles)] if troubles else [],
+        ["Troubles", *(_wrapped(trouble, "  - ") for trouble in (*down, *warnings))] if troubles else [],
         list(_alarms(alarms, None if everything else MOST_ALARMS, shlex.quote(str(config)))),
-        list(_sensors(status["sensors"], most)),
+        list(_units(sensors, None if everything else MOST_UNITS)) if len(sensors) > MOST_ROWS else [],
+        list(_sensors(sensors, most)),
         list(_footer(status, everything)),
     ]
     return "\n\n".join("\n".join(part) for part in parts if part)
+
+
+def of_unit(status: Fields, unit: str) -> dict[str, Any]:
+    """With the sensors of that plant unit alone."""
+    if not (sensors := [sensor for sensor in status["sensors"] if _unit(sensor) == unit]):
+        known = sorted(set(map(_unit, status["sensors"])) - {""}, key=natural_order)
+        raise InputError(f'There is no plant unit "{unit}". {did_you_mean(unit, known)}')
+    return {**status, "sensors": sensors, "plant_unit": unit}
 
 
 def alarm_heading(alarm: Fields) -> str:
@@ -62,21 +81,53 @@ def local_time(utc: str) -> str:
     return moment.strftime("%H:%M:%S %Z" if moment.date() == datetime.now().date() else "%Y-%m-%d %H:%M %Z")
 
 
-def _verdict(status: Fields, alarms: Sequence[Fields], troubles: Sequence[str]) -> str:
-    qualities = [_quality(sensor) for sensor in status["sensors"]]
-    states = [alarm["state"] for alarm in alarms]
+def _unit(sensor: Fields) -> str:
+    return sensor.get("plant_unit") or ""  # An agent that has not been restarted since an upgrade sends none.
+
+
+def _by_unit(sensor: Fields) -> tuple[Any, ...]:
+    return not _unit(sensor), natural_order(_unit(sensor)), natural_order(sensor["name"])
+
+
+def _verdict(status: Fields, troubles: Sequence[str]) -> str:
+    found = _concerns(status["sensors"]) + ([counted(len(troubles), "trouble")] if troubles else [])
+    name = status["name"] + (f", unit {_escaped(_unit(status))}" if _unit(status) else "")
+    return typer.style(f"{name}: {', '.join(found) or 'all is well'}.", bold=True)
+
+
+def _concerns(sensors: Sequence[Fields]) -> list[str]:
+    qualities = [_quality(sensor) for sensor in sensors]
+    states = [alarm["state"] for sensor in sensors for alarm in sensor["alarms"]]
     counts = (
         (states.count("active") + states.count("acknowledged"), "active alarm{s}"),
         (states.count("returned"), "past alarm{s} to acknowledge"),
         (states.count("shelved"), "shelved alarm{s}"),
         (qualities.count("bad") + qualities.count("-"), "sensor{s} with no estimate"),
         (qualities.count("uncertain"), "uncertain sensor{s}"),
-        (sum(bool(sensor["maintenance_until"]) for sensor in status["sensors"]), "under maintenance"),
-        (sum((one["result"] or {}).get("model_health") == "retrain" for one in status["sensors"]), "to retrain"),
-        (len(troubles), "trouble{s}"),
+        (sum(bool(sensor["maintenance_until"]) for sensor in sensors), "under maintenance"),
+        (sum((one["result"] or {}).get("model_health") == "retrain" for one in sensors), "to retrain"),
     )
-    found = [f"{count:,} {what.format(s='' if count == 1 else 's')}" for count, what in counts if count]
-    return typer.style(f"{status['name']}: {', '.join(found) or 'all is well'}.", bold=True)
+    return [f"{count:,} {what.format(s='' if count == 1 else 's')}" for count, what in counts if count]
+
+
+def _urgency(sensor: Fields) -> tuple[bool, ...]:
+    """The most urgent sorts first."""
+    is_active = any(alarm["state"] in ("active", "acknowledged") for alarm in sensor["alarms"])
+    return not is_active, _quality(sensor) in ("good", "uncertain"), _quality(sensor) == "good", not sensor["alarms"]
+
+
+def _units(sensors: Sequence[Fields], most: int | None) -> Iterator[str]:
+    """A line for each unit that needs attention. The sensors are in the order of their units."""
+    groups = {unit: list(own) for unit, own in groupby(sensors, _unit) if unit}
+    concerns = {unit: found for unit, own in groups.items() if (found := _concerns(own))}
+    shown = set(sorted(concerns, key=lambda unit: min(map(_urgency, groups[unit])))[:most])
+    if groups:
+        yield f"Units: {len(groups) - len(concerns):,} of {len(groups):,} are well."
+    yield from columns(
+        [(f"  {_escaped(unit)}", ", ".join(concerns[unit])) for unit in sorted(shown, key=natural_order)]
+    )
+    if len(concerns) > len(shown):
+        yield f"  And {len(concerns) - len(shown):,} more, none worse than these; --unit NAME shows one."
 
 
 def _alarms(alarms: Sequence[Fields], most: int | None, config: str) -> Iterator[str]:
@@ -97,18 +148,23 @@ def _alarms(alarms: Sequence[Fields], most: int | None, config: str) -> Iterator
 
 
 def _sensors(sensors: Sequence[Fields], most: int | None) -> Iterator[str]:
-    listed = [(sensor, list(_notes(sensor))) for sensor in sensors]
+    has_units, explained = any(map(_unit, sensors)), sensors
+    listed = list(sensors)
     if most and len(listed) > most:
-        listed.sort(key=lambda one: (_quality(one[0]) == "good", not one[0]["alarms"], not one[1]))
-        listed[MOST_ROWS_EXPLAINED:] = [(sensor, []) for sensor, _ in listed[MOST_ROWS_EXPLAINED:]]
-    heading = ("Sensor", "Quality", "Estimate", "95% interval", "Hard", "Drift", "Suspect")
-    rows = [heading, *(_row(sensor) for sensor, _ in listed[:most])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row, notes in zip(rows, [[], *(notes for _, notes in listed)], strict=False):
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        yield from (_wrapped(note, "    ") for note in notes)
-    if most and len(listed) > most:
-        yield f"And {len(listed) - most:,} more, none worse than these; --all lists them."
+        listed = sorted(sensors, key=lambda one: (*_urgency(one), not any(_notes(one))))[:most]
+        explained = listed[:MOST_ROWS_EXPLAINED]
+        listed.sort(key=lambda one: _by_unit(one) if has_units else ())
+    rows: list[Sequence[str]] = [("Unit", "Sensor", "Quality", "Estimate", "95% interval", "Hard", "Drift", "Suspect")]
+    for unit, own in groupby(listed, _unit):
+        rows += [("" if place else _escaped(unit) or "-", *_row(sensor)) for place, sensor in enumerate(own)]
+    heading, *lines = columns([row if has_units else row[1:] for row in rows])
+    yield heading
+    notes = {sensor["name"]: _notes(sensor) for sensor in explained}
+    for line, sensor in zip(lines, listed, strict=True):
+        yield line
+        yield from (_wrapped(note, "    ") for note in notes.get(sensor["name"], ()))
+    if len(sensors) > len(listed):
+        yield f"And {len(sensors) - len(listed):,} more, none worse than these; --all lists them."
 
 
 def _quality(sensor: Fields) -> str:
@@ -180,7 +236,7 @@ def _footer(status: Fields, everything: bool) -> Iterator[str]:
         f" {counters['ticks_total']:,} ticks, {counters['ticks_missed_total']:,} missed."
     )
     waiting = sum(count for name, count in counters.items() if name.endswith("_backlog"))
-    if waiting > 2 * len(status["sensors"]):  # More than is on its way at any moment.
+    if waiting > 2 * len(status["sensors"]) and not _unit(status):  # More than is on its way at any moment.
         yield f"{waiting:,} messages are stored until the broker has them."
     if everything:
         yield from (f"  {name} {figure(count)}" for name, count in sorted(counters.items()))
