@@ -13,7 +13,7 @@ from edge_agent.errors import InputError
 
 @with_options(login=AnyLogin)
 def command(
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="What `edge-agent train` wrote.")],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="What `train` wrote, or its folder.")],
     url: Annotated[str, typer.Argument(metavar="URL", help="Such as opc.tcp://10.0.0.5:4840 or mqtt://10.0.0.6.")],
     out: Annotated[Path, option("CONFIG", "The config to write. It names the agent.")],
     under: Under = None,
@@ -30,10 +30,14 @@ def command(
     *,
     login: AnyLogin,
 ) -> None:
-    """Write a config for a model, finding its tags on an OPC UA server or an MQTT broker by name."""
+    """Write a config for a model, finding its tags on an OPC UA server or an MQTT broker by name.
+
+    Models of sister units, such as mill_a.npz and mill_b.npz, get one template. --under and --tag may then hold {unit}.
+    """
     import asyncio
 
     from edge_agent.commissioning.draft import draft_config, match_tags
+    from edge_agent.commissioning.unit_exports import visible_in
     from edge_agent.config.schema import as_name
     from edge_agent.plugins.dashboard.settings import Dashboard
     from edge_agent.plugins.opcua.access import Access
@@ -42,6 +46,10 @@ def command(
     from edge_agent.storage.model_file import load_model
     from edge_agent.storage.output_file import CONFIG, replacing, require_writable
 
+    for folder in [path for path in models if path.is_dir()]:
+        if not (inside := [path for path in visible_in(folder) if path.suffix.lower() == ".npz"]):
+            raise InputError(f"{folder} holds no model. Name the folder that `edge-agent train --out` wrote to.")
+        models = [one for path in models for one in (inside if path == folder else [path])]
     access = login.by_address(url, login.state_dir or out.parent / "state", as_name(out.stem))
     own_server = section_from_options(OpcUaServer, {"listen": listen})
     pages = section_from_options(Dashboard, {"listen": dashboard}, named="dashboard")
@@ -58,7 +66,7 @@ def command(
         # If the certificate is made now, it should name the address that clients will use.
         access.certificates.identity([own_server.host])
 
-    matches = asyncio.run(match_tags(access, list(loaded.values()), under, given))
+    matches = asyncio.run(match_tags(access, loaded, under, given))
     draft = draft_config(out, loaded, access, matches, listen, pages.listen)
     with replacing(out) as file:
         file.write(draft.text)

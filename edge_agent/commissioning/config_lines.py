@@ -15,12 +15,12 @@ def scalar(text: str) -> str:
     return yaml.safe_dump(text, default_style='"', allow_unicode=text.isprintable(), width=math.inf).rstrip("\n")
 
 
-def tag_line(tag: str, connection: str, settings: Mapping[str, Any], more: str = "") -> str:
-    return f"  {scalar(tag)}: {{from: {scalar(connection)}, {_pairs(settings)}{more and ', '}{more}}}"
+def flow(setting: Any) -> str:
+    """Text, a number, None or a block of them, on one line."""
+    if isinstance(setting, Mapping):
+        return f"{{{', '.join(f'{scalar(key)}: {flow(inner)}' for key, inner in setting.items())}}}"
+    return scalar(setting) if isinstance(setting, str) else "null" if setting is None else f"{setting:.10g}"
 
 
-def _pairs(settings: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{scalar(key)}: {scalar(value) if isinstance(value, str) else f'{{{_pairs(value)}}}'}"
-        for key, value in settings.items()
-    )
+def tag_line(tag: str, connection: str, settings: Mapping[str, Any]) -> str:
+    return f"  {scalar(tag)}: {flow({'from': connection, **settings})}"

@@ -66,10 +66,12 @@ def stated_scaling(raw: float, unit: str, trained: TrainedRange) -> Scaling | No
     return scaling
 
 
+def scaling_settings(scaling: Scaling) -> dict[str, float]:
+    return {key: own for key, own, usual in zip(("scale", "offset"), scaling, UNSCALED, strict=True) if own != usual}
+
+
 def scaling_keys(scaling: Scaling) -> str:
-    scale, offset = scaling
-    keys = ([f"scale: {scale:.10g}"] if scale != 1 else []) + ([f"offset: {offset:.10g}"] if offset else [])
-    return ", ".join(keys)
+    return ", ".join(f"{key}: {number:.10g}" for key, number in scaling_settings(scaling).items())
 
 
 def compare(value: float, scaling: Scaling, unit: str, trained: TrainedRange, *, stopped: bool) -> tuple[Verdict, str]:

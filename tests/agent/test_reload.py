@@ -50,6 +50,28 @@ async def test_a_change_of_plant_unit_alone_resets_nothing(mill, running):
         assert agent.sensors["mill"].plant_unit == (await agent.ask("status"))["sensors"][0]["plant_unit"] == "Mill 2"
 
 
+async def test_a_unit_joins_a_template_while_another_keeps_its_promotion(mill, running, ids):
+    tags, sensor = mill.config.pop("tags"), mill.config.pop("sensors")["mill"]
+    sensor |= {"inputs": {"*": "{unit}_*"}, "hard_sensor": "{unit}_flow", "shadow": "next.npz"}
+    sensor["frozen_after"] = {f"{{unit}}_{tag}": "never" for tag in tags}
+    template = {"tags": {f"{{unit}}_{name}": tag for name, tag in tags.items()}, "sensors": {"mill_{unit}": sensor}}
+    mill.config["for_each"] = [{"unit": ["a", "b"], **template}]
+    async with running(mill.save()) as agent:
+        await agent.next("mill_a", quality="good")
+        await agent.ask("promote", sensor="mill_a")
+        await agent.next("mill_a", quality="good", model=ids["next"])
+        since = len(agent.ticks)
+        mill.config["for_each"][0]["unit"].insert(0, "c")
+        mill.save()
+        changes = (await agent.ask("reload"))["changes"]
+        assert changes == {"sensors_added": ["mill_c"], "tags_added": ["c_feed", "c_dp", "c_flow"]}
+        await agent.next("mill_c", quality="good", model=ids["flow"])
+        seen = {(one.quality.label, one.model) for one in agent.results("mill_a", since)}
+        assert seen == {("good", ids["next"])}
+        await agent.ask("rollback", sensor="mill_a")
+        await agent.next("mill_a", model=ids["flow"])
+
+
 async def test_a_bad_config_model_port_or_secret_changes_nothing(mill, running, ids):
     async with running(config := mill.save()) as agent:
         await agent.next(quality="good")

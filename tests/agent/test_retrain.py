@@ -24,23 +24,22 @@ from tests.recorder.ticks import sensor
 WEAR = 6.0  # What the flow has gained for good, in t/h.
 
 
-def record_the_past(mill):
+def record_the_past(mill, prefix=""):
     """Five minutes of the worn plant, with samples that show its hard sensor to be right."""
     rng, state = np.random.default_rng(1), mill.folder / "state"
     state.mkdir()
-    engine = Engine([SensorSettings("mill", load_model(mill.folder / "flow.npz"), hard_sensor="flow")])
+    tags = tuple(prefix + name for name in ("feed", "dp", "flow"))
+    engine = Engine([SensorSettings("mill", load_model(mill.folder / "flow.npz"), {"*": f"{prefix}*"}, tags[2])])
     ticks, first_ns = [], (time.time_ns() // PERIOD_NS - 3600) * PERIOD_NS
     for time_ns in range(first_ns, first_ns + 3000 * PERIOD_NS, PERIOD_NS):
         feed, dp = rng.normal(40, 3), rng.normal(20, 2)
         values = np.array([feed, dp, 2 * feed + dp + WEAR + rng.normal(0, 0.3)])
-        ticks.append(
-            engine.step(Frame(time_ns, time_ns, PERIOD_NS, ("feed", "dp", "flow"), values, np.zeros(3, "i1"), {}))
-        )
+        ticks.append(engine.step(Frame(time_ns, time_ns, PERIOD_NS, tags, values, np.zeros(3, "i1"), {})))
         if len(ticks) % 100 == 50:
             entry = {"sensor": "mill", "sample": 2 * feed + dp + WEAR, "taken": format_time(time_ns)}
             append_audit(state / "audit.jsonl", time_ns, "anna", "sample_accepted", [entry])
     writer = Writer(state / "recorder.sqlite", 10**8)
-    writer.write([sensor(hard_sensor="flow")], ticks, [])
+    writer.write([sensor(hard_sensor=tags[2])], ticks, [])
     writer.close()
 
 
@@ -130,3 +129,18 @@ async def test_the_latest_decision_names_the_shadow(mill, running, ids):
     (state / "models" / f"{ids['third']}.npz").unlink()
     async with running(config) as agent:
         assert await shadow() is None and "is lost or damaged" in str((await agent.ask("status"))["warnings"])
+
+
+async def test_a_templates_sensor_is_retrained_on_its_own_units_tags(mill, running, ids):
+    record_the_past(mill, "mill_")
+    tags = {f"{{unit}}_{name}": tag for name, tag in mill.config.pop("tags").items()}
+    template = {"model": "flow.npz", "inputs": {"*": "{unit}_*"}, "hard_sensor": "{unit}_flow"}
+    mill.config["for_each"] = [{"unit": ["mill", "twin"], "tags": tags, "sensors": {"{unit}": template}}]
+    del mill.config["sensors"]
+    async with running(config := mill.save()) as agent:
+        assert "is in shadow" in await run_retrain(config, "mill")
+        new = (await agent.ask("promote", sensor="mill"))["to"]
+        await agent.next("twin", quality="good")
+        result = await agent.next("mill", model=new)
+        assert new != ids["flow"] and (await agent.next("twin")).model == ids["flow"]
+        assert result.raw == pytest.approx(100 + WEAR, abs=0.5)

@@ -1,0 +1,253 @@
+"""Each sister's tags on a peer. A unit gets only what carries its name, or what no unit has for itself."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Generic, NamedTuple, TypeVar
+
+from edge_agent.commissioning.fleets import Fleet, names_of, tag_name
+from edge_agent.commissioning.matching import Matcher, Named, plain
+from edge_agent.commissioning.unit_names import joined, runs, units_in, word_spans, words
+from edge_agent.config.placeholders import values_of, with_known_filled
+from edge_agent.phrases import some
+
+_Named = TypeVar("_Named", bound=Named)
+_START = "^"  # As a label: the unit's name comes first.
+_MOST_EXPLAINED = 20  # Each is a search of the whole server.
+
+
+@dataclass(frozen=True, slots=True)
+class Sisters:
+    """A fleet, and the names of its tags in the config."""
+
+    fleet: Fleet
+    tags: dict[str, dict[str, str]] = field(default_factory=dict)  # By unit, and then by the models' name.
+    shared: set[str] = field(default_factory=set)
+    spellings: dict[str, str] = field(default_factory=dict)  # The peer's, by unit.
+    remarks: list[str] = field(default_factory=list)
+
+
+class _Place(NamedTuple):
+    """Where a name has a unit's. The unit is empty if it has those of several."""
+
+    unit: str
+    before: str
+    text: str
+    after: str
+
+
+def per_unit(text: str | None) -> bool:
+    return text is not None and with_known_filled(text, values_of("")) != text
+
+
+def own_tag(fleet: Fleet, unit: str, name: str) -> str:
+    return f"{fleet.title(unit)}_{name}"
+
+
+class SisterMatcher(Generic[_Named]):
+    """`given` is as for `match_tags`, and `direct` has the variables that it names by node id."""
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        variables: Sequence[_Named],
+        matcher: Matcher[_Named],
+        direct: Mapping[str, _Named],
+        under: str | None,
+        given: Mapping[str, str],
+    ) -> None:
+        self.sisters = Sisters(fleet)
+        self.found: dict[str, _Named] = {}
+        self.missed: dict[str, str] = {}
+        self._fleet, self._matcher, self._direct, self._given = fleet, matcher, direct, given
+        self._needed = {
+            unit: dict.fromkeys(name for model in models.values() for name in names_of(model))
+            for unit, models in fleet.models.items()
+        }
+        self._targets = {unit: [one.target for one in models.values()] for unit, models in fleet.models.items()}
+        self._marks = self._find_marks(variables, under)
+        self._places = {variable: self._place_of(variable.name, variable.identifier) for variable in variables}
+        owned: dict[str, list[_Named]] = defaultdict(list)
+        self._spelt: dict[str, str] = {}  # By unit, such as MillA.
+        for variable, place in self._places.items():
+            if place and place.unit:
+                owned[place.unit].append(variable)
+                self._spelt.setdefault(place.unit, place.text)
+        self._own = {unit: Matcher(owned[unit], "is not among this unit's tags") for unit in fleet.models}
+        self._chosen: set[str] = set()  # By the user, whose word is taken.
+
+    def match(self) -> bool:
+        """False if the peer shows no sign of these units, and has no choice of tags for their models either."""
+        names = dict.fromkeys(name for needed in self._needed.values() for name in needed)
+        places = {name: self._place_of(name) for name in names}
+        self.sisters.tags.update({unit: {} for unit in self._fleet.models})
+        for name, place in places.items():
+            if place is None:
+                self._match_common_name(name)
+        self._match_own_names({name: place for name, place in places.items() if place})
+        self._refuse_doubles()
+        if len(self._spelt) > 1:
+            self.sisters.spellings.update(zip(self._spelt, units_in([*self._spelt.values()]), strict=True))
+        if self._chosen - self.sisters.shared or any(places.values()):
+            return True
+        if any(tag not in self.sisters.shared for tag in self.found):
+            return True
+        offers = [self._candidates(self._given.get(name, name)) for name in names]
+        if any(len(offer) > 1 or any(map(self._names_a_unit, offer)) for offer in offers):
+            self.sisters.remarks.append(
+                f"No tag's name shows which of {some([*map(self._fleet.title, self._fleet.models)])} it belongs to."
+                " Name each model's file as the server names its unit, or give --under as in 'Pulveriser{unit}'."
+            )
+            return True
+        return False
+
+    def _find_marks(self, variables: Sequence[_Named], under: str | None) -> dict[str, str]:
+        """The run of words that marks each unit, such as `milla`, with that unit."""
+        fleet = self._fleet
+
+        def marks(pattern: str) -> dict[str, str]:
+            made = [joined(words(with_known_filled(pattern, values_of(unit)))) for unit in fleet.models]
+            counts = Counter(made)
+            return {mark: unit for mark, unit in zip(made, fleet.models, strict=True) if counts[mark] == 1}
+
+        if under and per_unit(under):
+            return marks(under)
+        bare = marks("{unit}")
+        # Alone, `a` or `1` is found in many a name that has nothing to do with this unit.
+        usual = marks(f"{fleet.label} {{unit}}") if fleet.label or all(len(unit) > 2 for unit in fleet.models) else {}
+        if len(targets := {own[0] for own in self._targets.values()}) < len(fleet.models):
+            endings = tuple(map(plain, targets))
+            names = (variable.name for variable in variables)
+            targets = {name for name in names if any(ending in plain(name) for ending in endings)}
+        found = [(name, start, run) for name in targets for start, _, run in runs(name)]
+        # `Unit1.MillA` is not mill 1, so a peer that uses the files' own word must use it for these units.
+        if not found or any(run in usual or run == fleet.label for _, _, run in found):
+            return usual
+        labels: dict[str, set[str]] = defaultdict(set)
+        for name, start, run in found:
+            if run in bare:
+                labels[joined(words(name[:start])[-1:]) or _START].add(run)
+        if len(fitting := [label for label, own in labels.items() if len(own) == len(bare)]) != 1:
+            return usual
+        return {fitting[0] + run: unit for run, unit in bare.items()}
+
+    def _place_of(self, *names: str) -> _Place | None:
+        places = []
+        for name in names:
+            first = min(word_spans(name), default=(0, 0))[0]
+            longest = {
+                start: (end, self._marks[mark])
+                for start, end, run in runs(name)
+                for mark in ((run, _START + run) if start == first else (run,))
+                if mark in self._marks
+            }
+            places += [_Place(unit, name[:at], name[at:end], name[end:]) for at, (end, unit) in longest.items()]
+        if len({place.unit for place in places}) > 1:
+            return places[0]._replace(unit="")
+        return places[0] if places else None
+
+    def _match_common_name(self, name: str) -> None:
+        """One that every unit's history may have, such as coal_feed."""
+        fleet, text = self._fleet, self._given.get(name, name)
+        everywhere = [] if per_unit(text) else self._candidates(text)
+        only = everywhere[0] if len(everywhere) == 1 else None
+        place = self._place_of(only.name, only.identifier) if only else None
+        is_target = any(name in targets for targets in self._targets.values())
+        is_shared = only and not place and not is_target and (name in self._given or not self._in_a_unit(only))
+        own = {}
+        for unit in fleet.models:
+            if chosen := self._chosen_for(unit, own_tag(fleet, unit, name), name):
+                own[unit] = self._candidates(chosen), chosen, self._matcher
+                self._chosen.add(own_tag(fleet, unit, name))
+            elif name in self._given and only and place and place.unit == unit:
+                own[unit] = [only], text, self._matcher
+            elif not (is_shared and name in self._given):
+                # A name that was given for one unit's tag says nothing of the others'.
+                wanted = name if place else text
+                own[unit] = self._own_candidates(unit, wanted), wanted, self._own[unit]
+        if only and is_shared and (name in self._given or not any(candidates for candidates, _, _ in own.values())):
+            self.found[tag_name(name)] = only
+            self.sisters.shared.add(tag_name(name))
+            self._chosen.update([tag_name(name)] if name in self._given else [])
+            own = {unit: one for unit, one in own.items() if own_tag(fleet, unit, name) in self._chosen}
+        for unit, tags in self.sisters.tags.items():
+            tags[name] = own_tag(fleet, unit, name) if unit in own else tag_name(name)
+        for unit, (candidates, wanted, matcher) in own.items():
+            if len(candidates) == 1:
+                self.found[own_tag(fleet, unit, name)] = candidates[0]
+            elif name in self._needed[unit]:
+                elsewhere = f"; elsewhere: {some([one.name for one in everywhere], 3)}" if everywhere else ""
+                why = self._why_not(matcher, wanted, candidates) + ("" if candidates else elsewhere)
+                self.missed[own_tag(fleet, unit, name)] = why
+
+    def _match_own_names(self, places: Mapping[str, _Place]) -> None:
+        """Those that carry a unit's name already, such as MillA.CoalFeed."""
+        spelt = {place.unit: place.text for place in places.values()}
+        forms = dict.fromkeys((place.before, place.after) for place in places.values() if place.unit)
+        for unit, needed in self._needed.items():
+            # With what only its sisters' models use, one template fits all.
+            alike = [before + spelt[unit] + after for before, after in forms] if unit in spelt else []
+            for name in dict.fromkeys([*(name for name in needed if name in places), *alike]):
+                chosen = self._chosen_for(unit, name, name)
+                candidates = self._candidates(chosen or name)
+                if chosen:
+                    self._chosen.add(name)
+                elif place := self._place_of(name):
+                    others = (one for one in candidates if (at := self._places.get(one)) and at.unit != place.unit)
+                    candidates = [] if any(others) and len(candidates) == 1 else candidates
+                if len(candidates) == 1:
+                    self.found[name] = candidates[0]
+                elif name in needed:
+                    self.missed[name] = self._why_not(self._matcher, chosen or name, candidates)
+                self.sisters.tags[unit][name] = name
+
+    def _refuse_doubles(self) -> None:
+        """Two columns of a history are two signals, and so are two units' tags. One of the guesses is wrong."""
+        uses = Counter(variable.address for variable in self.found.values())
+        needed = {tags[name] for unit, tags in self.sisters.tags.items() for name in self._needed[unit]}
+        uses_needed = Counter(variable.address for tag, variable in self.found.items() if tag in needed)
+        for tag, variable in list(self.found.items()):
+            if tag not in needed and uses[variable.address] > 1:
+                del self.found[tag]
+            elif tag not in self._chosen and uses_needed[variable.address] > 1:
+                self.missed[tag] = f"fits {self.found.pop(tag).name}, and so does another tag"
+
+    def _chosen_for(self, unit: str, tag: str, name: str) -> str | None:
+        values = values_of(unit)
+        for key, text in sorted(self._given.items(), key=lambda pair: per_unit(pair[0]) or per_unit(pair[1])):
+            if with_known_filled(key, values) == tag or (key == name and per_unit(text)):
+                return with_known_filled(text, values)
+        return None
+
+    def _candidates(self, text: str) -> list[_Named]:
+        return [self._direct[text]] if text in self._direct else self._matcher.candidates(text)
+
+    def _own_candidates(self, unit: str, name: str) -> list[_Named]:
+        return next(filter(None, map(self._own[unit].candidates, self._flat_names(unit, name))), [])
+
+    def _flat_names(self, unit: str, name: str) -> Iterator[str]:
+        """`mill_dp` may be MillA.MillDP, MILL_A_MILL_DP, MILL_DP_MILL_A, or without the label said twice, MillA.DP."""
+        spelt, spans = self._spelt.get(unit, ""), word_spans(name)
+        yield from (name, f"{spelt}_{name}", f"{name}_{spelt}")
+        if len(spans) > 1 and words(name)[0] == self._fleet.label:
+            yield f"{spelt}_{name[spans[1][0] :]}"
+
+    def _in_a_unit(self, variable: _Named) -> bool:
+        """Whether it may be of a unit that has no model here, or whose name is spelt in another way."""
+        targets = {target for own in self._targets.values() for target in own}
+        homes = {one.path[:-1] for target in targets for one in self._matcher.candidates(target)}
+        within = (variable.path[:depth] in homes for depth in range(1, len(variable.path)))
+        return self._names_a_unit(variable) or (len(homes) > 1 and any(within))
+
+    def _names_a_unit(self, variable: _Named) -> bool:
+        """As `MillG.DP` does, among mills."""
+        pairs = pairwise(words(variable.name))
+        return any(word == self._fleet.label and (len(then) == 1 or then.isdecimal()) for word, then in pairs)
+
+    def _why_not(self, matcher: Matcher[_Named], text: str, candidates: Sequence[_Named]) -> str:
+        if candidates:
+            return f"could be {some([one.name for one in candidates])}"
+        if matcher.candidates(text) or len(self.missed) >= _MOST_EXPLAINED:
+            return "is not among this unit's tags"
+        return matcher.why_not(text)
