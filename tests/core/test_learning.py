@@ -60,7 +60,7 @@ def test_the_weights_are_those_of_the_gaussian_process():
     known[adaptation.SQUARE, :count] = (z**2).sum(axis=0)
     samples["taken_ns"], samples["error"] = random.permutation(count) * DAY_NS, random.normal(size=count)
     variances, lasts_ns = np.array(solver.USUAL_VARIANCES), solver.memories_ns(DAY_NS)
-    solver.weigh(samples, known, lasts_ns, variances, variances, 1.0)
+    solver.weigh(samples, known, lasts_ns, variances, variances)
 
     apart = ((z[:, :, None] - z[:, None]) ** 2).sum(axis=0)
     alike = np.array([np.ones_like(apart), z.T @ z, np.outer(u, u), np.exp(-apart / 2.5), np.exp(-apart / 0.3)])

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.core.learning import normal, scoring, solver
+from edge_agent.core.learning import normal, scoring, solver, surprises
 from edge_agent.core.learning.recall import FAILED_Z, Recall
 from edge_agent.core.learning.solver import Sample
 from edge_agent.core.learning.waiting import LASTING_NS, Waiting
@@ -59,7 +59,7 @@ class Learner:
         self._prior = np.resize(calibration.error_variances or solver.USUAL_VARIANCES, len(solver.USUAL_VARIANCES))
         self._variances = self._prior.copy()
         self._accepted = np.full((_MOST_ACCEPTED, len(inputs)), math.nan)
-        self._better = solver.Better(self._prior.copy(), np.empty(0), 0.0)
+        self._better_variances = self._prior.copy()
         self.saved: dict[str, NDArray[Any]] = {
             **{f"sample.{name}": column for name, column in columns_of(self._all).items()},
             "sample.inputs": self._x,
@@ -219,16 +219,29 @@ class Learner:
     def _add(self, value: float, taken_ns: int, then: Floats, *, is_reference: bool, again: bool = False) -> None:
         """`again`: it replaces one that has already had its say on the interval."""
         plan, state = self._plan, self._state.adaptation
-        self._variances[:], self.samples["noise"], _ = self._better
+        typical, half = float(plan.typical_error), then[HALF]
+        new = (value - then[RAW] - self._bias_at(then, taken_ns)) / typical
+        deviation, is_newest = half / 2 / typical, not state.samples or taken_ns >= state.newest_ns
+        if state.samples and is_newest:
+            last = cast(Sample, self._all[int(self.samples["taken_ns"].argmax())])
+            # The interval has been wide on that one's account.
+            deviation = min(deviation, last.deviation) if last.surprise else deviation
+            new = surprises.settle(last, new, state)
+        self._variances[:] = self._better_variances
         if state.samples == MOST_SAMPLES:
             self._drop(int(self.samples["taken_ns"].argmin()))
-        error, typical = value - then[VALUE], float(plan.typical_error)
+        error, self._all[state.samples] = value - then[VALUE], new_records(Sample)[0]
         sample, self._x[state.samples] = cast(Sample, self._all[state.samples]), then[INPUTS:]
-        sample.taken_ns, sample.value, sample.is_reference, sample.vouched = taken_ns, value, is_reference, False
+        sample.taken_ns, sample.value, sample.is_reference = taken_ns, value, is_reference
         sample.raw, sample.estimate, sample.hard, sample.half, sample.level = then[[RAW, VALUE, HARD, HALF, LEVEL]]
         sample.abnormal, sample.convicted = then[WHY] >= Why.UNFAMILIAR, then[WHY] == Why.CONVICTED
         sample.error = (value - then[RAW] - state.old_bias) / typical
-        sample.noise = float(solver.excess_noise(error / typical, (then[HALF] / 2 / typical) ** 2))
+        sample.deviation = deviation
+        if is_newest:
+            witness = (then[HARD] - state.hard_error - value) / typical if is_reference else math.nan
+            state.unsettled = typical**2 * surprises.split(sample, new, witness, state)
+        else:
+            surprises.doubt(sample, new)
         state.samples += 1
 
         far = abs(error) > scoring.FAR_HALVES * then[HALF]
@@ -300,20 +313,22 @@ class Learner:
         lasts_ns = solver.memories_ns(spacing_ns)
         inputs: Any = self._inputs
         adaptation.place_all(plan, inputs, self._calibration.precision, self._x, samples["level"].copy(), self.known)
-        self._better = solver.weigh(samples, self.known, lasts_ns, self._variances, self._prior, plan.typical_error)
+        better = solver.weigh(samples, self.known, lasts_ns, self._variances, self._prior)
+        self._better_variances = better.variances
+        state.passing = self._calibration.passing_share * better.passing * plan.typical_error
+        state.passing_ns = self._calibration.passing_ticks * plan.period_ns
         self.known[adaptation.WEIGHTS : adaptation.ESTIMATE, : len(samples)] *= plan.typical_error
         state.newest_ns = samples["taken_ns"].max(initial=0)
         unit = plan.typical_error**2
-        state.doubt, state.noise = unit * max(self._better.doubt, 0.0), unit * self._variances[-1]
+        state.doubt, state.noise = unit * max(better.doubt, 0.0), unit * self._variances[-1]
         parts = unit * self._variances[:-1].reshape(adaptation.RATES, -1).sum(axis=1)
         for memory, lasting_ns, part in zip((state.fast, state.medium, state.slow), lasts_ns, parts, strict=True):
             memory.lasts_ns, memory.variance = lasting_ns, part
 
     def _drop(self, index: int) -> None:
-        self._variances[:], self.samples["noise"], _ = self._better
+        self._variances[:] = self._better_variances
         self._all[index:-1], self._x[index:-1] = self._all[index + 1 :].copy(), self._x[index + 1 :].copy()
         self._state.adaptation.samples -= 1
-        self._better = self._better._replace(noise=self.samples["noise"].copy())
 
     def _keep_accepted(self, accepted: Floats) -> None:
         self._accepted[:] = math.nan

@@ -1,8 +1,8 @@
 """Weighing the trusted samples, as kernels. `tick.adaptation` gives the Gaussian process.
 
 With K its covariance among the samples, plus their noise, and y their errors, the weights are α = K⁻¹y. The same
-inverse tells how well the others predict each sample, which exposes a mistyped one, and which way each variance θ
-should move (MacKay's fixed point for the marginal likelihood).
+inverse tells how well the others predict each sample, and which way each variance θ should move (MacKay's fixed point
+for the marginal likelihood).
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.core.records import Records, record
-from edge_agent.core.tick.adaptation import LIKENESSES, RATES, WEIGHTS, liken
+from edge_agent.core.tick.adaptation import LIKENESSES, PULLED, RATES, WEIGHTS, liken
 from edge_agent.durations import DAY_NS
 from edge_agent.kernels import Floats, kernel
 from edge_agent.networks.activation import decay
@@ -22,12 +22,10 @@ USUAL_VARIANCES = (
     *(0.8, 0.08, 0.03, 0.06, 0.03, 0.05, 0.1),
     0.6,
 )
-# Beyond so many standard deviations from what the others imply, a sample counts the less the farther it is.
-OUTLYING = 4.0
-# In half-intervals: a sample so far off, and the next one so far on the same side, show a step in the plant.
-_STEP_SHOWN, _STEP_CONFIRMED = 1.25, 0.75
+# A step moves the bias. It may be an input's, so by this share it also moves the gain on the inputs' disagreement.
+_STEP_IN_PULL = 0.03
 # The starting variances count as so many samples, and a variance goes this share of its way at each step.
-_PRIOR_SAMPLES, _STEP = 1.0, 0.7
+_PRIOR_SAMPLES, _STEP = 4.0, 0.7
 _RECENT = 16
 
 
@@ -46,34 +44,41 @@ class Sample:
     is_reference: bool  # And not the hard sensor's.
     vouched: bool  # Its inputs are part of what is normal.
     error: float  # Of the raw estimate, in training's RMSEs.
+    # The rest is set by `surprises`, in the same unit.
     noise: float  # Beyond the usual, as a variance.
+    step: float  # The variance of a step in the plant just before it.
+    deviation: float  # How far off the estimate was expected to be.
+    surprise: float  # How far off it was, if that was far and no later sample has settled why.
+    belief: float  # That it was not mistyped.
 
 
 def memories_ns(spacing_ns: float) -> Floats:
     """The three τ, for samples that are so far apart. Wear and the seasons have their own pace, whatever that is."""
-    fast_ns, medium_ns = min(2 * spacing_ns, 2 * DAY_NS), min(15 * spacing_ns, 30 * DAY_NS)
-    return np.array([fast_ns, medium_ns, 250 * DAY_NS], float)
+    fast_ns, medium_ns = min(2 * spacing_ns, 2 * DAY_NS), min(30 * spacing_ns, 60 * DAY_NS)
+    return np.array([fast_ns, medium_ns, 600 * DAY_NS], float)
 
 
 class Better(NamedTuple):
     """What one weighing suggests for the next."""
 
     variances: Floats
-    noise: Floats  # Of each sample, beyond the usual.
     doubt: float  # The variance of the process at a typical sample, given the others.
+    left_out_error: Floats  # Of each sample, against what the others imply,
+    left_out_variance: Floats  # and the variance that was expected of it.
+    passing: float  # What of the newest sample's error is put down to noise.
 
 
-def weigh(
-    samples: Records, known: Floats, lasts_ns: Floats, variances: Floats, prior: Floats, typical_error: float
-) -> Better:
+def weigh(samples: Records, known: Floats, lasts_ns: Floats, variances: Floats, prior: Floats) -> Better:
     """Put the weights into `known`, in training's RMSEs."""
     count = len(samples)
     ages = (samples["taken_ns"].max(initial=0) - samples["taken_ns"]) / lasts_ns[:, None]
     inverse, alpha, sums = np.empty((count, count)), np.empty(count), np.zeros((2, RATES * LIKENESSES))
-    stepped, excess = _steps(samples, typical_error)
+    order = np.argsort(samples["taken_ns"], kind="stable")
+    stepped, excess = samples["step"][order].cumsum()[np.argsort(order)], samples["noise"]
     solve(known, ages, variances, stepped, variances[-1] + excess, samples["error"].copy(), inverse, alpha, sums)
     by_rate = variances[:-1].reshape(RATES, LIKENESSES, 1) * (alpha * np.exp(-ages))[:, None]
     by_rate[-1, 0] += stepped * alpha
+    by_rate[-1, PULLED] += _STEP_IN_PULL * stepped * alpha
     known[WEIGHTS : WEIGHTS + RATES * LIKENESSES, :count] = by_rate.reshape(RATES * LIKENESSES, count)
 
     diagonal = inverse.diagonal()
@@ -81,28 +86,9 @@ def weigh(
     wanted = (fit + _PRIOR_SAMPLES * prior / np.maximum(variances, 1e-12)) / (size + _PRIOR_SAMPLES)
     left_out_error, left_out_variance = alpha / diagonal, 1 / diagonal - excess
     doubt = float(np.median(left_out_variance[-_RECENT:]) - variances[-1]) if count else 0.0
-    return Better(variances * wanted.clip(0.25, 4) ** _STEP, excess_noise(left_out_error, left_out_variance), doubt)
-
-
-def _steps(samples: Records, typical_error: float) -> tuple[Floats, Floats]:
-    """For each sample, the variance of all steps up to its time, and its noise beyond the usual, given those steps."""
-    order = np.argsort(samples["taken_ns"], kind="stable")
-    errors, halves = (
-        (samples["value"] - samples["estimate"])[order] / typical_error,
-        samples["half"][order] / typical_error,
-    )
-    sizes, noise, steps = abs(errors), samples["noise"][order], np.zeros(len(order))
-    shown = (sizes[:-1] > _STEP_SHOWN * halves[:-1]) & (errors[:-1] * errors[1:] > 0)
-    for first in np.flatnonzero(shown & (sizes[1:] > np.maximum(_STEP_CONFIRMED * halves[1:], sizes[:-1] / 3))):
-        pair = slice(first, first + 2)
-        steps[first] = sizes[pair].min() ** 2
-        noise[pair] = np.minimum(noise[pair], (sizes[pair] - sizes[pair].min()) ** 2)
-    back = np.argsort(order)
-    return steps.cumsum()[back], noise[back]
-
-
-def excess_noise(error: Floats, variance: Floats) -> Floats:
-    return np.clip((error / OUTLYING) ** 4 / variance - variance, 0.0, 4 * error**2)
+    newest = order[-1:]
+    passing = float((min(variances[-1], prior[-1]) + excess[newest] * samples["belief"][newest]) @ alpha[newest])
+    return Better(variances * wanted.clip(0.25, 4) ** _STEP, doubt, left_out_error, left_out_variance, passing)
 
 
 @kernel
@@ -121,9 +107,9 @@ def solve(
     count = len(y)
     for i in range(count):
         liken(known, i, count)
-        row = k[i]
+        row, pulled = k[i], known[PULLED]
         for j in range(count):
-            row[j] = min(stepped[i], stepped[j]) + (noise[i] if j == i else 0.0)
+            row[j] = min(stepped[i], stepped[j]) * (1 + _STEP_IN_PULL * pulled[j]) + (noise[i] if j == i else 0.0)
         for rate in range(RATES):
             _fade(ages[rate], i, alpha)
             for kind in range(LIKENESSES):

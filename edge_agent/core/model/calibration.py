@@ -55,6 +55,9 @@ class Calibration:
     highest: float = math.inf
     error_variances: Sequence[float] | None = None  # Where adaptation starts from; see `learning.solver`.
     usual_bend: float = 0.0  # How far the estimate lay from a plane through the inputs, as an RMS; 0 if not known.
+    # An error's correlation with that of so many ticks later is share · exp(−ticks / passing_ticks).
+    passing_share: float = 0.0
+    passing_ticks: float = 1.0
     # The fields of `Marks`. Each has an entry for every input, and a last one for the target.
     flat_band: Floats | None = None
     flat_ticks: Floats | None = None

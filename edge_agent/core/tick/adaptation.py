@@ -20,7 +20,7 @@ from edge_agent.core.tick.plan import Plan
 from edge_agent.kernels import Floats, kernel
 from edge_agent.networks.activation import decay
 
-RATES, LIKENESSES = 3, 7
+RATES, LIKENESSES, PULLED = 3, 7, 6
 # The rows of `known`, which has a column for each sample and a last one for the present.
 # First come the likenesses, as scratch, and then a weight for each rate and likeness.
 WEIGHTS = LIKENESSES
@@ -33,7 +33,7 @@ TICKS, RAW, VALUE, HARD, HALF, LEVEL, WHY, INPUTS = range(8)
 
 # In mean squared standard deviations of the inputs.
 _BROAD, _NARROW = 2.5, 0.3
-_LARGEST_Z, _LARGEST_BEND = 6.0, 30.0
+_LARGEST_Z, _LARGEST_BEND = 6.0, 4.0
 _MOST_WIDENING = 3.0
 # The drift limit allows for so many standard deviations of the correction.
 _DOUBTS = 3.0
@@ -56,8 +56,13 @@ class AdaptationState:
     fast: Memory
     medium: Memory
     slow: Memory
+    passing: float  # The newest sample's share of an error that lasts only a few ticks,
+    passing_ns: float = 1.0  # and its time constant.
     doubt: float  # The variance of the correction just after a sample,
     noise: float  # and of a measurement around the true value.
+    unsettled: float  # The variance that a surprising sample leaves until the next one.
+    surprises: float  # Fading counts of such samples, and of those that showed a lasting step.
+    lasted: float
     old_bias: float  # A bias that the first release learnt.
     interval_scale: float = 1.0  # Of the trained interval, so that it covers 95% of the samples.
     slot: int  # The newest of `past`.
@@ -80,7 +85,7 @@ def place(plan: Plan, inputs: Inputs, x: Floats, raw: float, known: Floats, colu
         known[POINT + index, column] = scale * z
         square += (scale * z) ** 2
         bend -= inputs[index].sensitivity * z
-    known[BEND, column] = min(max(bend / plan.bend_unit, -_LARGEST_BEND), _LARGEST_BEND)
+    known[BEND, column] = bend / math.sqrt(plan.bend_unit**2 + (bend / _LARGEST_BEND) ** 2)
     known[SQUARE, column] = square
     known[ESTIMATE, column] = min(max((raw - plan.target_mean) / plan.target_deviation, -_LARGEST_Z), _LARGEST_Z)
 
@@ -89,7 +94,7 @@ def place(plan: Plan, inputs: Inputs, x: Floats, raw: float, known: Floats, colu
 def liken(known: Floats, column: int, count: int) -> None:
     """Fill the first rows of `known` with each likeness of this column to the first `count`."""
     level, product, gain, broad, narrow = known[0], known[1], known[2], known[3], known[4]
-    bent, pulled, estimates, bends, squares = known[5], known[6], known[ESTIMATE], known[BEND], known[SQUARE]
+    bent, pulled, estimates, bends, squares = known[5], known[PULLED], known[ESTIMATE], known[BEND], known[SQUARE]
     bend, inputs = bends[column], (len(known) - POINT) // 2
     for other in range(count):
         product[other], pulled[other], bent[other] = 0.0, 0.0, bend * bends[other]
@@ -127,6 +132,9 @@ def widen(plan: Plan, state: AdaptationState, now_ns: int) -> float:
             doubt += memory.variance * (1 - decay(2 * max(now_ns - state.newest_ns, 0) / memory.lasts_ns))
         widening = math.sqrt((state.noise + doubt) / (state.noise + state.doubt))
         scale = state.interval_scale * min(widening, _MOST_WIDENING)
+        if state.unsettled:
+            scale = math.sqrt(scale**2 + state.unsettled / plan.typical_error**2)
+            doubt += state.unsettled
     plan.drift_limit = plan.trained_drift_limit
     if doubt:
         plan.drift_limit = min(math.sqrt(plan.trained_drift_limit**2 + _DOUBTS**2 * doubt), plan.widest_drift_limit)
@@ -145,7 +153,7 @@ def correction(
     present = known.shape[1] - 1
     place(plan, inputs, x, raw, known, present)
     liken(known, present, state.samples)
-    total = 0.0
+    total = state.passing * decay(abs(now_ns - state.newest_ns) / state.passing_ns)
     for rate, memory in enumerate((state.fast, state.medium, state.slow)):
         kept = decay(max(now_ns - state.newest_ns, 0) / memory.lasts_ns)
         part = 0.0

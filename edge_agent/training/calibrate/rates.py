@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from edge_agent.core.learning import solver
 from edge_agent.core.learning.learner import MOST_SAMPLES
@@ -16,6 +17,9 @@ from edge_agent.kernels import Floats
 
 _DRAWS, _STEPS = 3, 8
 _FEWEST_ROWS = 30
+# Beyond so many standard deviations from what the others imply, a row counts the less the farther it is.
+_OUTLYING = 4.0
+_SLOW_TICKS = 97  # What lasts so long is not passing.
 
 
 def with_tuned_rates(model: Model, inputs: Floats, target: Floats, out_of_fold: Floats) -> Model:
@@ -46,12 +50,26 @@ def with_tuned_rates(model: Model, inputs: Floats, target: Floats, out_of_fold: 
         )
         lasts_ns = solver.memories_ns(float(np.median(np.diff(samples["taken_ns"]))))
         for _ in range(_STEPS):
-            variances, samples["noise"], _ = solver.weigh(
-                samples, known, lasts_ns, variances, usual, plan.typical_error
-            )
+            variances, _, error, variance, _ = solver.weigh(samples, known, lasts_ns, variances, usual)
+            samples["noise"] = np.clip((error / _OUTLYING) ** 4 / variance - variance, 0.0, 4 * error**2)
         found.append(variances)
     tuned, slow = np.mean(found, axis=0), slice(-1 - adaptation.LIKENESSES, -1)
     # A history that the model was fitted to cannot show how far the plant will move over the years.
     tuned[slow] = np.maximum(tuned[slow], usual[slow])
     rounded = [float(f"{variance:.3g}") for variance in tuned]
-    return replace(model, calibration=replace(model.calibration, error_variances=rounded))
+    share, ticks = _passing(target - out_of_fold)
+    calibration = replace(model.calibration, error_variances=rounded, passing_share=share, passing_ticks=ticks)
+    return replace(model, calibration=calibration)
+
+
+def _passing(errors: Floats) -> tuple[float, float]:
+    """From the correlation of the quick part of the errors at one tick and at three. Lab values show none."""
+    known = np.isfinite(errors)
+    errors = np.where(known, errors, 0.0)
+    slow = uniform_filter1d(errors, _SLOW_TICKS) / np.maximum(uniform_filter1d(known * 1.0, _SLOW_TICKS), 1e-9)
+    quick = (errors - slow) * known
+    now, at_one, at_three = (float(quick[lag:] @ quick[: len(quick) - lag]) for lag in (0, 1, 3))
+    if at_one <= 0:
+        return 0.0, 1.0
+    ticks = -2 / np.log(np.clip(at_three / at_one, 0.02, 0.98))
+    return float(f"{min(at_one / now * np.exp(1 / ticks), 0.95):.3g}"), float(f"{ticks:.3g}")
