@@ -1,8 +1,8 @@
 """A sample far from what the others imply: a step in the plant, something passing, or a mistake.
 
-Waiting for a second sample leaves the whole step uncorrected until then. So its excess variance is split at once between
-a step and noise, by the share of this sensor's surprises that have lasted, and the next sample settles the split.
-Errors are in training's RMSEs.
+Waiting for a second sample leaves the whole step uncorrected until then. So its excess variance is split at once
+between a step and noise, by the share of this sensor's surprises that have lasted, and the next sample settles the
+split. Errors are in training's RMSEs.
 """
 
 import math

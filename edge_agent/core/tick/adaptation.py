@@ -222,6 +222,7 @@ def side(state: AdaptationState, residual: float, limit: float) -> int:
     """Whom the reference samples bear out: 1 for the estimate, -1 for the hard sensor, 0 if they cannot tell."""
     hard, estimate = abs(state.hard_error), abs(state.estimate_error)
     same_way = (state.hard_error - state.estimate_error) * residual > 0
-    if not same_way or max(hard, estimate) < max(limit / 2, 2 * min(hard, estimate)):
+    least = 0.0 if state.unsettled else limit / 2  # A surprising sample has widened the limit itself.
+    if not same_way or max(hard, estimate) < max(least, 2 * min(hard, estimate)):
         return 0
     return 1 if hard > estimate else -1
