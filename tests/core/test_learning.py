@@ -80,12 +80,34 @@ def test_gain_and_curvature_are_corrected_and_the_interval_holds():
     assert len(trace.notices) > MOST_SAMPLES and set(trace.rows["quality"][6000:]) == {Quality.GOOD}
 
 
-def test_a_step_in_the_plant_is_followed_from_the_second_sample_that_shows_it():
+def test_a_step_that_the_hard_sensor_witnesses_is_half_followed_from_its_first_sample_and_inside_the_interval():
     columns = history(3200)
     columns["flow"][2990:] += 3
-    values = replayed(sampled(columns), reference=LAB, hard_sensor=None).rows["value"]
-    behind = columns["flow"] - values
-    assert behind[3035:3070].mean() > 2 and abs(behind[3075:3110].mean()) < 0.5
+    rows, true = replayed(sampled(columns), reference=LAB).rows, columns["flow"]
+    behind = true - rows["value"]
+    assert 0.5 < behind[3035:3070].mean() < 1.8 and abs(behind[3075:3110].mean()) < 0.4
+    assert np.mean((true < rows["high"])[3035:3070]) > 0.9
+
+
+def test_a_large_step_with_no_witness_is_followed_from_its_second_sample():
+    columns = history(3200)
+    columns["flow"][2990:] += 5
+    behind = columns["flow"] - replayed(sampled(columns), reference=LAB, hard_sensor=None).rows["value"]
+    assert behind[3035:3070].mean() > 4 and abs(behind[3075:3110].mean()) < 0.5
+
+
+def test_a_far_sample_that_the_hard_sensor_contradicts_is_not_followed():
+    columns = sampled(history(3200))
+    columns["lab"][3030] += 3
+    behind = columns["flow"] - replayed(columns, reference=LAB).rows["value"]
+    assert abs(behind[3035:3150].mean()) < 0.15
+
+
+def test_where_surprises_have_never_lasted_the_next_is_hardly_followed():
+    columns = history(3200)
+    columns["flow"][220:3100:400] += 2
+    behind = columns["flow"] - replayed(sampled(columns), reference=LAB, hard_sensor=None).rows["value"]
+    assert behind[235:270].mean() < 2 * behind[3035:3070].mean() < 0
 
 
 @pytest.mark.parametrize("slip", [lambda value: value * 10, lambda value: value + 5, lambda _: 0.0])

@@ -23,6 +23,7 @@ from edge_agent.kernels import Floats
 
 MOST_SAMPLES = 96  # Older ones, from before the plant's last few changes, did more harm than good.
 _MOST_ACCEPTED = 8
+_JUDGED_ANEW, _UNHEARD = 8, 1e9  # The second is a noise that takes a sample's say away.
 # In half-intervals. Beyond the first the estimate did not hold, and beyond the second a sample may be refused.
 _HOLDS, _REFUSED_HALVES = 1.2, 8.0
 _MODEST_RMSES, _MODEST_SHARE = 6.0, 0.05  # A correction beyond both is large. The first alone earns `retrain`.
@@ -219,30 +220,21 @@ class Learner:
     def _add(self, value: float, taken_ns: int, then: Floats, *, is_reference: bool, again: bool = False) -> None:
         """`again`: it replaces one that has already had its say on the interval."""
         plan, state = self._plan, self._state.adaptation
-        typical, half = float(plan.typical_error), then[HALF]
-        new = (value - then[RAW] - self._bias_at(then, taken_ns)) / typical
-        deviation, is_newest = half / 2 / typical, not state.samples or taken_ns >= state.newest_ns
-        if state.samples and is_newest:
-            last = cast(Sample, self._all[int(self.samples["taken_ns"].argmax())])
-            # The interval has been wide on that one's account.
-            deviation = min(deviation, last.deviation) if last.surprise else deviation
-            new = surprises.settle(last, new, state)
-        self._variances[:] = self._better_variances
-        if state.samples == MOST_SAMPLES:
-            self._drop(int(self.samples["taken_ns"].argmin()))
-        error, self._all[state.samples] = value - then[VALUE], new_records(Sample)[0]
-        sample, self._x[state.samples] = cast(Sample, self._all[state.samples]), then[INPUTS:]
+        new, error = new_records(Sample), value - then[VALUE]
+        sample = cast(Sample, new[0])
         sample.taken_ns, sample.value, sample.is_reference = taken_ns, value, is_reference
         sample.raw, sample.estimate, sample.hard, sample.half, sample.level = then[[RAW, VALUE, HARD, HALF, LEVEL]]
         sample.abnormal, sample.convicted = then[WHY] >= Why.UNFAMILIAR, then[WHY] == Why.CONVICTED
-        sample.error = (value - then[RAW] - state.old_bias) / typical
-        sample.deviation = deviation
-        if is_newest:
-            witness = (then[HARD] - state.hard_error - value) / typical if is_reference else math.nan
-            state.unsettled = typical**2 * surprises.split(sample, new, witness, state)
-        else:
-            surprises.doubt(sample, new)
+        sample.error = (value - then[RAW] - state.old_bias) / plan.typical_error
+        if not (overtaken := state.samples and taken_ns < state.newest_ns):
+            self._judge(sample, then[INPUTS:])
+        self._variances[:] = self._better_variances
+        if state.samples == MOST_SAMPLES:
+            self._drop(int(self.samples["taken_ns"].argmin()))
+        self._all[state.samples], self._x[state.samples] = new[0], then[INPUTS:]
         state.samples += 1
+        if overtaken:
+            self._judge_anew()
 
         far = abs(error) > scoring.FAR_HALVES * then[HALF]
         self._note_far(error if far else 0.0, value, taken_ns)
@@ -261,15 +253,36 @@ class Learner:
         self._set_normal(moved=True)
         self._fade_best()
 
+    def _judge(self, sample: Sample, x: Floats) -> None:
+        """Against the present weights, which know nothing of it or of any later sample."""
+        samples, typical = self.samples, float(self._plan.typical_error)
+        earlier = np.flatnonzero(samples["taken_ns"] < sample.taken_ns)
+        last = cast(Sample, samples[earlier[samples["taken_ns"][earlier].argmax()]]) if len(earlier) else None
+        error = (sample.value - sample.raw - self._correction(x, sample.level, sample.taken_ns)) / typical
+        surprises.judge(sample, last, error, typical, self._state.adaptation)
+
+    def _judge_anew(self) -> None:
+        """The last to arrive was overtaken. Judging in the order of their times makes that of their arrival moot."""
+        samples = self.samples
+        later = np.flatnonzero(samples["taken_ns"] > samples["taken_ns"][-1])
+        pending = [len(samples) - 1, *later[np.argsort(samples["taken_ns"][later])][-_JUDGED_ANEW:]]
+        samples["noise"][pending], samples["step"][pending] = _UNHEARD, 0.0
+        for index in pending:
+            self._weigh()
+            self._judge(cast(Sample, samples[index]), self._x[index])
+
     def _fade_best(self) -> None:
         """The estimate is about to step. `best` fades to it as to a new source, so a controller sees no bump."""
         if self._state.best.source == BestSource.ESTIMATE.code:
             self._state.best.source = NO_WORD
 
     def _bias_at(self, then: Floats, taken_ns: int) -> float:
+        return self._correction(then[INPUTS:], then[LEVEL], taken_ns)
+
+    def _correction(self, x: Floats, level: float, taken_ns: int) -> float:
         inputs: Any = self._inputs
-        state, x = self._state.adaptation, then[INPUTS:].copy()
-        return float(adaptation.correction(self._plan, state, inputs, x, then[LEVEL], self.known, taken_ns))
+        state = self._state.adaptation
+        return float(adaptation.correction(self._plan, state, inputs, x.copy(), level, self.known, taken_ns))
 
     def _note_far(self, error: float, value: float, taken_ns: int) -> None:
         state, sign = self._state.adaptation, int(np.sign(error))

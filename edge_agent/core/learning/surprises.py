@@ -19,10 +19,25 @@ _KEPT = 0.95  # Of the count, at each surprise.
 _CHANGE = 0.05  # The share of a surprise's square by which the error may change until the next sample.
 
 
-def settle(last: Sample, error: float, state: AdaptationState) -> float:
-    """`error` is that of the sample after `last`, against the present correction. Returns what is new in it."""
-    if not last.surprise:
-        return error
+def judge(sample: Sample, last: Sample | None, error: float, typical_error: float, state: AdaptationState) -> None:
+    """`error` is against the correction that the samples up to `last` give."""
+    sample.deviation = sample.half / 2 / typical_error
+    if last is not None and last.surprise:
+        sample.deviation = min(sample.deviation, last.deviation)  # The interval has been wide on that one's account.
+        error = _settle(last, error, state)
+    excess = max(error**2 - (_SURPRISING * sample.deviation) ** 2, 0.0)
+    # The hard sensor only says whether a reference was mistyped. Its own value is not learnt.
+    if sample.is_reference and not math.isnan(sample.hard):
+        sample.belief = abs(sample.hard - state.hard_error - sample.value) < abs(error) * typical_error / 2
+    else:
+        sample.belief = 1 / (1 + (error / (_SUSPICIOUS * sample.deviation)) ** 4)
+    share = sample.belief * (state.lasted + _USUALLY_LASTING * _USUAL_COUNT) / (state.surprises + _USUAL_COUNT)
+    sample.step, sample.noise, sample.surprise = share * excess, (1 - share) * excess, error if excess else 0.0
+    state.unsettled = share * (1 - share) * excess * typical_error**2
+
+
+def _settle(last: Sample, error: float, state: AdaptationState) -> float:
+    """Returns what is new in the error of the sample after it."""
     excess, usual = last.step + last.noise, last.deviation**2
     without = error + last.surprise * last.step / (excess + usual)
     if_passed = usual + _CHANGE * last.surprise**2
@@ -34,19 +49,3 @@ def settle(last: Sample, error: float, state: AdaptationState) -> float:
     last.step, last.noise = lasted * excess, (1 - lasted) * excess
     new, last.surprise = without - last.surprise * last.step / (excess + usual), 0.0
     return new
-
-
-def split(sample: Sample, error: float, hard_error: float, state: AdaptationState) -> float:
-    """`hard_error` is the hard sensor's against this sample, or NaN. Returns the variance that is left open."""
-    excess = max(error**2 - (_SURPRISING * sample.deviation) ** 2, 0.0)
-    # The hard sensor only says whether the sample was mistyped. Its own value is never learnt.
-    unwitnessed = 1 / (1 + (error / (_SUSPICIOUS * sample.deviation)) ** 4)
-    sample.belief = unwitnessed if math.isnan(hard_error) else float(abs(hard_error) < abs(error) / 2)
-    share = sample.belief * (state.lasted + _USUALLY_LASTING * _USUAL_COUNT) / (state.surprises + _USUAL_COUNT)
-    sample.step, sample.noise, sample.surprise = share * excess, (1 - share) * excess, error if excess else 0.0
-    return share * (1 - share) * excess
-
-
-def doubt(sample: Sample, error: float) -> None:
-    """For a sample that comes after later ones, which have shown any step already."""
-    sample.noise = max(error**2 - (_SURPRISING * sample.deviation) ** 2, 0.0)
