@@ -63,7 +63,7 @@ class Agent:
         self.lineup = self._first_lineup(setup)
         self.present = Present()
         self.sampler = Sampler([])
-        self.engine = Engine(self.lineup.sensors)
+        self.engine = Engine([])  # Its sensors are made once, in `start`, with their saved state.
         self.store = StateStore(setup.config.state_dir, self._snapshot, self.warnings, setup.config.checkpoint_every_ns)
         self.supervisor = Supervisor(self.lineup, self.sampler, self.engine.alarms, self.warnings, extra_outputs, tasks)
         # Leases and ages are kept on a clock that stops while the machine sleeps, so on waking none can be believed.
@@ -100,6 +100,7 @@ class Agent:
             "The sensors warm up afresh. Alarms, shelving and reference corrections from before are lost.",
         )
         await self._users.refresh()
+        self.engine.reconfigure(self.lineup.sensors)
         plan = self.supervisor.prepare(self.lineup, self._services)
         self._notifier.starting("Compiling kernels; the first start takes longest", may_take_s=300)
         await fill_cache(self.lineup.sensors[0])
@@ -203,9 +204,7 @@ class Agent:
             raise ValueError("it is malformed")
         sensors = dict(snapshot)
         clocks = checked(Clocks, sensors.pop(_CLOCKS)) if _CLOCKS in sensors else None  # The first release kept none.
-        orphans = self.engine.orphans(sensors)
-        self.engine.restore(sensors)
-        self._orphans = orphans
+        self._orphans = self.engine.restore(sensors, self.lineup.sensors)
         if clocks:
             self.tick_loop.resume(clocks)
             self.engine.restate_shelves(self.tick_loop.moment())

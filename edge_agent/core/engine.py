@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -110,14 +109,6 @@ class Engine:
                 if abs(until_ns - (alarm.shelved_until_ns or 0)) >= SECOND_NS:
                     annunciator.alarms[cause] = replace(alarm, shelved_until_ns=until_ns)
 
-    def orphans(self, snapshot: Mapping[str, Any]) -> list[Alarm]:
-        """The alarms in a snapshot whose sensors are no longer here."""
-        alarms: list[Alarm] = []
-        for name in sorted(snapshot.keys() - self._points.keys() - {LAYOUT_KEY}):
-            with _malformed_as_value_error():
-                alarms += _checked_alarms(name, snapshot[name])
-        return alarms
-
     def snapshot(self) -> dict[str, Any]:
         """Plain JSON, by sensor."""
         return dict(self.snapshots())
@@ -128,17 +119,26 @@ class Engine:
         for name, point in self._points.items():  # A change makes another dict, and leaves this one.
             yield name, point.snapshot()
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """All or nothing: a snapshot that is not one raises ValueError. Context returns only to its own model."""
-        points, large = {}, len(self._points) > LARGE_FLEET
-        with _malformed_as_value_error():
+    def restore(self, snapshot: Mapping[str, Any], settings: Sequence[SensorSettings] | None = None) -> list[Alarm]:
+        """All or nothing: a snapshot that is not one raises ValueError. Context returns only to its own model.
+
+        `settings` take the place of the present ones. Returns the alarms of the sensors that are no longer here.
+        """
+        settings = [point.settings for point in self._points.values()] if settings is None else settings
+        points = {one.name: Point(one, in_large_fleet=len(settings) > LARGE_FLEET) for one in settings}
+        orphans: list[Alarm] = []
+        try:
             layout = Layout.of(snapshot)
-            for name, old in self._points.items():
-                points[name] = point = Point(old.settings, in_large_fleet=large)
-                if name in snapshot:
-                    _checked_alarms(name, snapshot[name])
-                    point.restore(snapshot[name], layout)
+            for name in sorted(snapshot.keys() - {LAYOUT_KEY}):
+                alarms = _checked_alarms(name, snapshot[name])
+                if name in points:
+                    points[name].restore(snapshot[name], layout)
+                else:
+                    orphans += alarms
+        except (AttributeError, LookupError, OverflowError, TypeError) as error:
+            raise ValueError(f"the saved state is malformed ({error!r})") from None
         self._take_on(points)
+        return orphans
 
 
 @dataclass
@@ -156,11 +156,3 @@ def _checked_alarms(sensor: str, saved: Mapping[str, Any]) -> list[Alarm]:
     if any(alarm.fields()["sensor"] != sensor for alarm in alarms):
         raise ValueError("an alarm is another sensor's")
     return alarms
-
-
-@contextmanager
-def _malformed_as_value_error() -> Iterator[None]:
-    try:
-        yield
-    except (AttributeError, LookupError, OverflowError, TypeError) as error:
-        raise ValueError(f"the saved state is malformed ({error!r})") from None

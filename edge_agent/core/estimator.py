@@ -67,8 +67,8 @@ class Estimator:
         coarse = in_large_fleet and not (settings.reference or model.calibration.target_delay_ns)
         self._rings = Rings.new(len(self.tags), coarse=coarse)
         if coarse:
-            plan = self._plan
-            plan.slot_ns, plan.past_slot_ns = Rings.coarse_slots_ns(plan)
+            plans = self._spaces["plan"]
+            plans["slot_ns"], plans["past_slot_ns"] = Rings.coarse_slots_ns(_slots_ns(plans))
         weights = model.ensemble.weights
         self._place(inputs=self._inputs, precision=self._precision, recipe=self._recipe, x=self._x)
         self._place(
@@ -117,10 +117,10 @@ class Estimator:
 
     def _refine_rings(self) -> None:
         if self._rings.coarse:
-            fine, now_ns = cast(Plan, plan_record(self.settings)[0]), int(self._spaces["steady_ns"][0])
-            self._rings, plan, state = self._rings.split(fine, now_ns), self._plan, self.state
+            fine_ns, now_ns = _slots_ns(plan_record(self.settings)), self._spaces["steady_ns"].item()
+            self._rings, plan, state = self._rings.split(fine_ns, now_ns), self._plan, self.state
             self._place(**self._rings._asdict())
-            plan.slot_ns, plan.past_slot_ns = fine.slot_ns, fine.past_slot_ns
+            plan.slot_ns, plan.past_slot_ns = fine_ns
             if self.signal[1] != _NO_ROW:
                 state.reference.slot, state.adaptation.slot = now_ns // plan.slot_ns, now_ns // plan.past_slot_ns
 
@@ -179,6 +179,9 @@ class Estimator:
 
     def wear(self, now: Moment) -> Wear:
         return wear_of(self.state, self._means, now)
+
+    def set_maintenance(self, on: bool) -> None:
+        self._states["maintenance"] = on
 
     @property
     def hard_error(self) -> float:
@@ -243,13 +246,15 @@ class Estimator:
         raw(State, self._states)[:] = raw(State, saved.states)
         raw(InputState, self._inputs)[:] = raw(InputState, saved.inputs)
         diagnosis = self._states["diagnosis"]
-        if not all(Suspect.UNKNOWN <= diagnosis[name][0] < len(self.tags) for name in ("verdict", "hint")):
+        if not all(Suspect.UNKNOWN <= diagnosis[name].item() < len(self.tags) for name in ("verdict", "hint")):
             raise ValueError("the verdict names no input")
-        if not 0 <= self._states["trend"]["means"][0] <= trend.SHAPE[0]:
+        if not 0 <= self._states["trend"]["means"].item() <= trend.SHAPE[0]:
             raise ValueError("the trend has no such length")
         saved.fill(self._context)
         self._take_samples(saved)
-        self.take_drift(saved)
+        if saved.hard_sensor != self.settings.hard_sensor:
+            self.take_drift(saved)
+        self._check_drift()
 
     def succeed(self, in_service: Saved, *, warm: bool) -> None:
         """Take over from the estimator that was in service."""
@@ -289,5 +294,12 @@ class Estimator:
         states["drift"]["settling_left"] = settling_left
         for cause in ("drift", "hard_sensor", "best_in_doubt"):
             states["conditions"][cause]["on"] = old["conditions"][cause]["on"]
-        if not Suspect.UNKNOWN <= states["drift"]["suspect"][0] <= Suspect.NONE:
+        self._check_drift()
+
+    def _check_drift(self) -> None:
+        if not Suspect.UNKNOWN <= self._states["drift"]["suspect"].item() <= Suspect.NONE:
             raise ValueError("the drift alarm has no such suspect")
+
+
+def _slots_ns(plans: Records) -> tuple[int, int]:
+    return plans["slot_ns"].item(), plans["past_slot_ns"].item()

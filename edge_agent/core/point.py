@@ -134,7 +134,7 @@ class Point:
                     self._calibrated(int(time_ns[first]) - self.settings.model.period_ns)
                 due = int(np.searchsorted(time_ns, self._trusted_ns[0])) if self._trusted_ns else last
                 part = slice(first, min(last, max(due, first) + 1))
-                block: tuple[Any, ...] = values[part], qualities[part], time_ns[part], rows[part]
+                block: tuple[Any, Any, Any, Any] = values[part], qualities[part], time_ns[part], rows[part]
                 ticks, calls = self.estimator.run(*block, stop=_ALARMS | _SAMPLE)
                 self.run_shadow(*(array[:ticks] for array in block))
                 first += ticks
@@ -249,7 +249,7 @@ class Point:
     def _set_maintenance(self, ends_ns: int | None) -> None:
         self.maintenance_ends_ns = ends_ns
         for sensor in self._estimators():
-            sensor.state.maintenance = ends_ns is not None
+            sensor.set_maintenance(ends_ns is not None)
 
     def _as(self, stage: str) -> dict[str, str | float | None]:
         hard, estimate = (latest.hard, latest.value) if (latest := self.latest) else (None, None)

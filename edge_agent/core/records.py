@@ -6,6 +6,7 @@ array, and whose elements have the fields as attributes both in a kernel and in 
 
 import struct
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
@@ -31,7 +32,29 @@ def record(declared: _Class) -> _Class:
 
 
 def new_records(declared: type, count: int = 1) -> Records:
-    return _BLANKS[declared].repeat(count)
+    return copied(declared, _BLANKS[declared], count)
+
+
+def copied(declared: type, records: Records, count: int | None = None) -> Records:
+    """With a count, so many copies of one record."""
+    copy = np.empty(len(records) if count is None else count, dtype_of(declared))
+    raw(declared, copy)[:] = raw(declared, records)
+    return copy
+
+
+def values_of(records: Records) -> dict[str, Any]:
+    """One record by its dotted names. Python works on these ten times as fast as on the record."""
+    return {name: column.item() for name, column in columns_of(records).items()}
+
+
+def record_of(declared: type, values: Mapping[str, Any]) -> Records:
+    """From all that `values_of` gave, in its order."""
+    return np.ndarray(1, dtype_of(declared), np.array([tuple(values.values())], _flat_dtype(declared)))
+
+
+@cache
+def _flat_dtype(declared: type) -> np.dtype[np.void]:
+    return np.dtype([(name, kind) for name, kind in describe(declared)])
 
 
 def dtype_of(declared: type) -> np.dtype[np.void]:
@@ -70,7 +93,12 @@ def read_description(declared: type, fields: Sequence[Sequence[str]]) -> np.dtyp
 
 def raw(declared: type, records: Records) -> Records:
     """A view that NumPy copies whole, and not field by field. The records are of this class or of a subclass."""
-    return np.ndarray(len(records), (np.void, dtype_of(declared).itemsize), records, 0, records.strides)
+    return np.ndarray(len(records), _raw_dtype(declared), records, 0, records.strides)
+
+
+@cache
+def _raw_dtype(declared: type) -> np.dtype[np.void]:
+    return np.dtype((np.void, dtype_of(declared).itemsize))
 
 
 def from_bytes(declared: type, content: bytes, layout: np.dtype[np.void]) -> Records:

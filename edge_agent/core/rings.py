@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.core.tick.adaptation import INPUTS
-from edge_agent.core.tick.plan import PAST_SLOTS, SLOTS, Plan
+from edge_agent.core.tick.plan import PAST_SLOTS, SLOTS
 from edge_agent.durations import DAY_NS
 from edge_agent.kernels import Floats
 
 LARGE_FLEET = 1000  # In sensors. It is large with more.
-_COARSE_SLOTS = 480, 48
+_COARSE_SLOTS = 480, 24
 
 
 class Rings(NamedTuple):
@@ -32,17 +32,16 @@ class Rings(NamedTuple):
         return len(self.history) < SLOTS
 
     @staticmethod
-    def coarse_slots_ns(fine: Plan) -> tuple[int, ...]:
-        """How long each ring's slots must be to span a day, as multiples of this plan's."""
-        fine_ns = int(fine.slot_ns), int(fine.past_slot_ns)
+    def coarse_slots_ns(fine_ns: tuple[int, int]) -> tuple[int, ...]:
+        """How long each ring's slots must be to span a day, as multiples of these."""
         return tuple(ns * -(-DAY_NS // (slots * ns)) for slots, ns in zip(_COARSE_SLOTS, fine_ns, strict=True))
 
-    def split(self, fine: Plan, now_ns: int) -> "Rings":
+    def split(self, fine_ns: tuple[int, int], now_ns: int) -> "Rings":
         """Each fine slot up to the tick at `now_ns` gets the means of the coarse one that it lies in."""
-        rings, fine_ns = Rings.new(self.past.shape[1] - INPUTS), (int(fine.slot_ns), int(fine.past_slot_ns))
+        rings = Rings.new(self.past.shape[1] - INPUTS)
         old: Any
         new: Any
-        for old, old_ns, new, new_ns in zip(self, self.coarse_slots_ns(fine), rings, fine_ns, strict=True):
+        for old, old_ns, new, new_ns in zip(self, self.coarse_slots_ns(fine_ns), rings, fine_ns, strict=True):
             slots = now_ns // new_ns - np.arange(len(new))
             homes = slots // (old_ns // new_ns)
             kept = homes > now_ns // old_ns - len(old)

@@ -2,42 +2,83 @@
 
 import hashlib
 import json
+import shutil
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from edge_agent.storage.atomic import write_atomically
+from edge_agent.storage.atomic import open_atomically, sync_to_disk
 from edge_agent.storage.checkpoint_v1 import name_the_fields
 from edge_agent.storage.checkpoint_v2 import pack_the_records
 from edge_agent.storage.formats import Format, OtherVersionError
 
 CHECKPOINT: Format[Any] = Format((name_the_fields, pack_the_records))
 
+_MODE = 0o640
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 
 class DamagedCheckpoint(Exception):
     """The file is not a whole checkpoint of this format. The message says how."""
 
 
-def save_checkpoint(path: Path, state: Any, form: Format[Any] = CHECKPOINT) -> None:
-    write_checkpoint(path, [encode_part(*part) for part in state.items()], form)
+class Draft:
+    """A checkpoint that is written part by part, so that a large one is never whole in memory.
 
+    Every call blocks on the disk. Until `finish` has returned, and on OSError, the previous checkpoint is still whole.
+    """
 
-def encode_part(name: str, state: Any) -> bytes:
-    return json.dumps({name: state}, separators=(",", ":")).encode()[1:-1]
+    def __init__(self, path: Path, form: Format[Any] = CHECKPOINT) -> None:
+        self._path, self._form = path, form
+        self._open = ExitStack()
+        self._file: BinaryIO | None = None
+        self._hash = hashlib.sha256()
 
+    def add(self, parts: Mapping[str, Any]) -> None:
+        """At least one, unless they are the only ones."""
+        text = _encode(parts).encode()
+        self._write(b"," if self._file else b"{", memoryview(text)[1:-1])
 
-def write_checkpoint(path: Path, parts: Sequence[bytes], form: Format[Any] = CHECKPOINT) -> None:
-    """Blocks on the disk. On OSError the previous checkpoint is still whole."""
-    body = b"{%b}" % b",".join(parts)
-    header = json.dumps({"format": form.version, "sha256": hashlib.sha256(body).hexdigest()}).encode()
-    for file in (path, spare_of(path)):
+    def finish(self) -> None:
+        file = self._write(b"}")
+        file.seek(0)
+        file.write(self._header())
+        self._open.close()
+        sync_to_disk(self._path.parent)
         try:
-            write_atomically(file, header + b"\n" + body, 0o640)
+            with self._path.open("rb") as first, open_atomically(spare_of(self._path), _MODE) as second:
+                shutil.copyfileobj(first, second)
+            sync_to_disk(self._path.parent)
         except OSError:
-            if file == path:
-                raise
-            file.unlink(missing_ok=True)  # Better none than an old one.
+            spare_of(self._path).unlink(missing_ok=True)  # Better none than an old one.
+
+    def drop(self) -> None:
+        """Remove whatever has not been finished."""
+        with suppress(OSError), self._open:
+            raise OSError
+
+    def _write(self, *pieces: bytes | memoryview) -> BinaryIO:
+        if self._file is None:
+            self._file = self._open.enter_context(open_atomically(self._path, _MODE))
+            self._file.write(self._header())  # It holds the place of the true one.
+        for piece in pieces:
+            self._hash.update(piece)
+            self._file.write(piece)
+        return self._file
+
+    def _header(self) -> bytes:
+        return json.dumps({"format": self._form.version, "sha256": self._hash.hexdigest()}).encode() + b"\n"
+
+
+def save_checkpoint(path: Path, state: Mapping[str, Any], form: Format[Any] = CHECKPOINT) -> None:
+    draft = Draft(path, form)
+    try:
+        draft.add(state)
+        draft.finish()
+    finally:
+        draft.drop()
 
 
 def spare_of(path: Path) -> Path:
@@ -48,7 +89,8 @@ def spare_of(path: Path) -> Path:
 def load_checkpoint(path: Path, form: Format[Any] = CHECKPOINT) -> Any:
     """What was saved, or None if nothing was."""
     try:
-        header, _, body = path.read_bytes().partition(b"\n")
+        with path.open("rb") as file:
+            header, body = file.readline(), file.read()
     except FileNotFoundError:
         return None
     try:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,11 @@ from edge_agent.durations import SECOND_NS
 from edge_agent.storage.audit import append_audit, is_audited
 from edge_agent.storage.checkpoint import (
     DamagedCheckpoint,
-    encode_part,
+    Draft,
     load_checkpoint,
     save_checkpoint,
     set_aside,
     spare_of,
-    write_checkpoint,
 )
 from edge_agent.storage.formats import Format
 
@@ -31,7 +31,7 @@ AUDIT_FILE = "audit.jsonl"
 # A flood of alarms may spend this share of a core on checkpoints.
 _DUTY = 0.05
 _LEAST_REST_S = 0.1
-_SENSORS_PER_TURN = 20  # Then a tick that is due gets its turn.
+_SENSORS_PER_TURN = 50  # Then a tick that is due gets its turn.
 _UNUSABLE = DamagedCheckpoint, ValueError, OSError
 
 log = structlog.get_logger()
@@ -95,13 +95,8 @@ class StateStore:
             self._wanted.clear()
             began_s = time.process_time()
             path = self._state_dir / CHECKPOINT_FILE
-            parts = []
-            for name, state in self._snapshot():
-                parts.append(encode_part(name, state))
-                if len(parts) % _SENSORS_PER_TURN == 0:
-                    await asyncio.sleep(0)
             try:
-                await asyncio.wrap_future(self._disk.submit(write_checkpoint, path, parts))
+                await self._write(Draft(path))
             except OSError as error:
                 self.counters["checkpoint_failures_total"] += 1
                 self._warnings.report(
@@ -114,6 +109,15 @@ class StateStore:
                 self._warnings.clear("checkpoint_failed")
             self._finished = self._begun
             self._cost_s = min(time.process_time() - began_s, 0.25)
+
+    async def _write(self, draft: Draft) -> None:
+        parts = iter(self._snapshot())
+        try:
+            while some := dict(islice(parts, _SENSORS_PER_TURN)):
+                await asyncio.wrap_future(self._disk.submit(draft.add, some))
+            await asyncio.wrap_future(self._disk.submit(draft.finish))
+        finally:
+            self._disk.submit(draft.drop)
 
     async def audit(self, user: str, action: str, *entries: Mapping[str, Any], time_ns: int | None = None) -> None:
         """The entries also go to the log, which is their only record while the disk fails."""

@@ -1,12 +1,12 @@
 """A sensor's settings and its model's calibration, merged into records for the tick."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import cast
+from types import SimpleNamespace
+from typing import Any, cast
 
 from edge_agent.core.model.calibration import MARKS, Calibration
-from edge_agent.core.records import Records, fill, new_records, record
+from edge_agent.core.records import Records, copied, fill, new_records, record, record_of, values_of
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick.codes import NO_TAG
 from edge_agent.core.tick.inputs import Input
@@ -87,8 +87,8 @@ class Plan:
 
 def plan_record(settings: SensorSettings) -> Records:
     model, running, tolerance = settings.model, settings.running_when, settings.tolerance
-    plans = _trained(model.calibration)[0].copy()
-    plan = cast(Plan, plans[0])
+    plan = cast(Plan, SimpleNamespace(**_trained(model.calibration)[0]))
+    values = vars(plan)
     plan.period_ns = model.period_ns
     _plan_learning(plan, settings)
     plan.warm_up_ticks = model.warm_up_ticks
@@ -100,7 +100,7 @@ def plan_record(settings: SensorSettings) -> Records:
     plan.verdict_delay_ticks = max(_ticks(settings, _VERDICT_DELAY_NS), plan.filter_ticks + on_delay_ticks)
     plan.settling_ticks = max(_ticks(settings, _SETTLING_NS), model.calibration.settling_ticks)
     plan.hard_frozen_ticks = _frozen_ticks(settings, settings.hard_sensor, model.calibration.target_frozen_ticks)
-    _set_flat_ticks(settings, [settings.hard_sensor], plans["hard_marks"])
+    values["hard_marks.flat_ticks"] = _flat_ticks(settings, settings.hard_sensor, values["hard_marks.flat_ticks"])
     plan.never_negative = plan.target_low >= 0 and plan.lowest == -math.inf
     plan.running_above = -math.inf if running is None or running.above is None else running.above
     plan.running_below = math.inf if running is None or running.below is None else running.below
@@ -114,7 +114,7 @@ def plan_record(settings: SensorSettings) -> Records:
         plan.tolerance_share = tolerance.amount
     else:
         plan.tolerance = tolerance.amount
-    return plans
+    return record_of(Plan, values)
 
 
 def _plan_learning(plan: Plan, settings: SensorSettings) -> None:
@@ -139,19 +139,19 @@ def _plan_learning(plan: Plan, settings: SensorSettings) -> None:
 
 
 def input_records(settings: SensorSettings) -> Records:
-    inputs, tags = _trained(settings.model.calibration)[1].copy(), settings.tags_of(settings.model)
+    inputs = copied(Input, _trained(settings.model.calibration)[1])
     if not settings.ride_through:
         inputs["ride_error"] = -1
     if settings.frozen_after_ns:
-        inputs["frozen_ticks"] = [
-            _frozen_ticks(settings, *pair) for pair in zip(tags, inputs["frozen_ticks"], strict=True)
-        ]
-        _set_flat_ticks(settings, tags, inputs["marks"])
+        frozen, flat = inputs["frozen_ticks"], inputs["marks"]["flat_ticks"]
+        for index, tag in enumerate(settings.tags_of(settings.model)):
+            frozen[index] = _frozen_ticks(settings, tag, frozen[index])
+            flat[index] = _flat_ticks(settings, tag, flat[index])
     return inputs
 
 
 @lru_cache(64)
-def _trained(calibration: Calibration) -> tuple[Records, Records]:
+def _trained(calibration: Calibration) -> tuple[dict[str, Any], Records]:
     """The plan and the inputs as far as the model decides them. Many sensors may share it."""
     numbers, arrays = calibration.stored()
     marks = {name: arrays[name] for name in MARKS if name in arrays}
@@ -160,13 +160,12 @@ def _trained(calibration: Calibration) -> tuple[Records, Records]:
     fill(inputs, arrays | {"marks": {name: entries[:-1] for name, entries in marks.items()}})
     inputs["trained_mean"] = inputs["usual"] = calibration.mean
     inputs["negligible"] = calibration.sensitivity == 0
-    return plans, inputs
+    return values_of(plans), inputs
 
 
-def _set_flat_ticks(settings: SensorSettings, tags: Sequence[str | None], marks: Records) -> None:
+def _flat_ticks(settings: SensorSettings, tag: str | None, trained: int) -> int:
     """`frozen_after` also says how long a flat line must last."""
-    pairs = zip(tags, marks["flat_ticks"].tolist(), strict=True)
-    marks["flat_ticks"] = [_frozen_ticks(settings, tag, trained) if trained else 0 for tag, trained in pairs]
+    return _frozen_ticks(settings, tag, trained) if trained else 0
 
 
 def _ticks(settings: SensorSettings, duration_ns: int) -> int:
