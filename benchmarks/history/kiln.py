@@ -10,7 +10,7 @@ import polars as pl
 from benchmarks.accuracy.tables import print_table
 from benchmarks.records import data_folder
 from edge_agent import SoftSensor
-from edge_agent.api import settings_of
+from edge_agent.api.history import settings_of
 from edge_agent.core.alarms.alarm import Event
 from edge_agent.errors import InputError
 from edge_agent.historian.options import ReadOptions

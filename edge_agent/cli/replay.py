@@ -22,7 +22,7 @@ def command(
     reading: ReadOptions,
 ) -> None:
     """Run history through the live engine, and write what it would have published."""
-    from edge_agent.api import read_for_replay, settings_of
+    from edge_agent.api.history import read_for_replay, settings_of
     from edge_agent.replay.results_file import write_stretch
     from edge_agent.replay.summary import Summary
     from edge_agent.replay.traces import stretches

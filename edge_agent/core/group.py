@@ -14,6 +14,7 @@ from edge_agent.core.reasons import FROM_TROUBLES
 from edge_agent.core.records import dtype_of
 from edge_agent.core.result import Result, Row
 from edge_agent.core.results import ROW, Results, Roster
+from edge_agent.core.texts import updated
 from edge_agent.core.tick.step import ADDRESS, CALLS, run_ticks
 from edge_agent.core.tick.workspace import Call
 
@@ -117,17 +118,5 @@ class Group:
 
     def _take_words(self, places: Sequence[int]) -> None:
         estimators = {place: self.points[place].estimator for place in places}
-        self._reasons = _updated(self._reasons, {place: one.reason for place, one in estimators.items()})
-        self._suspects = _updated(self._suspects, {place: one.suspect for place, one in estimators.items()})
-
-
-def _updated(texts: dict[int, str], news: Mapping[int, str | None]) -> dict[int, str]:
-    """Earlier ticks still hold the old one, so a change makes a copy."""
-    if changes := [(place, text) for place, text in news.items() if texts.get(place) != text]:
-        texts = texts.copy()
-        for place, text in changes:
-            if text is None:
-                del texts[place]
-            else:
-                texts[place] = text
-    return texts
+        self._reasons = updated(self._reasons, {place: one.reason for place, one in estimators.items()})
+        self._suspects = updated(self._suspects, {place: one.suspect for place, one in estimators.items()})

@@ -8,13 +8,16 @@ placed by its own time, and is as old as that or its arrival, whichever is earli
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from edge_agent.core.frame import Frame
+from edge_agent.core.texts import updated
 from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.tags import LinkStatus, Quality, Reading, Relay, no_link
 
+_GOOD, _BAD = Quality.GOOD, Quality.BAD  # An enum is slow to read.
 _NEVER_NS = np.iinfo(np.int64).max
 _JITTER_NS = 3 * SECOND_NS // 2  # Of a sample's delay, with its time cut to whole seconds.
 _FAR_AHEAD_NS = 10 * SECOND_NS
@@ -117,9 +120,21 @@ class Sampler:
         self._values = np.full(len(rules), math.nan)
         self._qualities = np.full(len(rules), Quality.BAD, np.int8)
         self._stale_ns = np.full(len(rules), _NEVER_NS)
+        # The last frame's reasons and stamps, and what they were made from. Most frames can share them.
+        self._reasons: dict[str, str] = {}
+        self._stamps_ns: dict[str, int] | None = None
+        self._worded_qualities = np.zeros(len(rules), np.int8)
+        self._worded_links: dict[str, str | None] = {}
+        self._touched = np.zeros(len(rules), bool)
+        # Python writes through these in half of NumPy's time.
+        self._cells: tuple[Any, ...] = tuple(
+            array.data for array in (self._values, self._qualities, self._stale_ns, self._touched)
+        )
         self._changes: dict[str, Reading] = {}
-        connections = np.array([rule.connection for rule in rules], object)
-        self._members = {name: np.flatnonzero(connections == name) for name in dict.fromkeys(connections)}
+        members: dict[str, list[int]] = {}
+        for column, rule in enumerate(rules):
+            members.setdefault(rule.connection, []).append(column)
+        self._members = {name: np.array(columns) for name, columns in members.items()}
         self._links = {name: status for name, status in self._links.items() if name in self._members}
         self._timelines = {}
         for column, rule in enumerate(rules):
@@ -128,32 +143,33 @@ class Sampler:
                 if timeline:
                     self._timelines[rule.tag] = timeline
                 if last:
-                    self._hold(column, last)
+                    self._hold(column, last, rule)
                 if lasting and rule.stale_after_ns is None:
                     self._stale_ns[column] = stale_ns
 
     def take(self, reading: Reading) -> None:
-        column = self._columns.get(reading.tag)
+        tag, value, quality, _, source_ns, _, relay = reading
+        column = self._columns.get(tag)
         if column is None:
             return  # Still on its way when a reload removed the tag.
-        if reading.quality is not Quality.BAD and not math.isfinite(reading.value):
-            reading = reading._replace(value=math.nan, quality=Quality.BAD, reason="is not a finite number")
+        if quality is not _BAD and not math.isfinite(value):
+            reading = reading._replace(value=math.nan, quality=_BAD, reason="is not a finite number")
         rule, last = self._rules[column], self._readings[column]
-        if (relay := reading.relay) is None:
-            if reading.tag in self._timelines:
-                del self._timelines[reading.tag]
-        elif reading.source_ns is None:
-            if reading.quality is Quality.GOOD and _is_alone(reading, last, rule):
+        if relay is None:
+            if tag in self._timelines:
+                del self._timelines[tag]
+        elif source_ns is None:
+            if reading.quality is _GOOD and _is_alone(reading, last, rule):
                 reading = reading._replace(quality=Quality.UNCERTAIN, reason=_ALONE)
-        elif placed := self._place(column, reading, reading.source_ns, relay):
+        elif placed := self._place(column, reading, source_ns, relay):
             reading = placed
         else:
             return
         # A first value may have stood for days, so only a later one says anything about the device's clock.
-        later = last is not None and last.quality is not Quality.BAD and reading.source_ns != last.source_ns
-        if later and reading.source_ns is not None and (reading.relay is None or reading.quality is Quality.GOOD):
+        later = last is not None and last.quality is not _BAD and source_ns != last.source_ns
+        if later and source_ns is not None and (relay is None or reading.quality is _GOOD):
             self._changes[rule.connection] = reading
-        self._hold(column, reading)
+        self._hold(column, reading, rule)
 
     def _place(self, column: int, reading: Reading, source_ns: int, relay: Relay) -> Reading | None:
         """The sample with its true date, or None if a newer one is known."""
@@ -175,37 +191,45 @@ class Sampler:
         reason = _dated_too_early(rule.stale_after_ns) if late else reading.reason
         return reading._replace(received_ns=timeline.dated_ns, reason=reason)
 
-    def _hold(self, column: int, reading: Reading) -> None:
+    def _hold(self, column: int, reading: Reading, rule: TagRule) -> None:
+        values, qualities, stale_ns, touched = self._cells
         self._readings[column] = reading
-        self._values[column] = reading.value
-        self._qualities[column] = int(reading.quality)  # NumPy is slow to take an enum.
-        stale_after_ns = self._rules[column].stale_after_ns
-        self._stale_ns[column] = _NEVER_NS if stale_after_ns is None else reading.received_ns + stale_after_ns
+        values[column], qualities[column], touched[column] = reading.value, reading.quality, True
+        stale_ns[column] = _NEVER_NS if rule.stale_after_ns is None else reading.received_ns + rule.stale_after_ns
+        if rule.occasional:
+            self._stamps_ns = None
 
     def link(self, status: LinkStatus) -> None:
         self._links[status.connection] = status
         if status.alive_until_ns is None and status.connection in self._members:
             members = self._members[status.connection]
-            self._qualities[members] = Quality.BAD
+            self._qualities[members], self._touched[members], self._stamps_ns = Quality.BAD, True, None
             self._changes.pop(status.connection, None)
             for column in members.tolist():
                 self._readings[column] = None
 
     def frame_at(self, now_ns: int, time_ns: int, steady_ns: int, period_ns: int) -> Frame:
         """`now_ns` is on the clock of `Reading.received_ns`; the rest go into the frame."""
-        qualities = self._qualities.copy()
-        qualities[self._stale_ns < now_ns] = Quality.BAD
-        links = self.links(now_ns)
+        qualities, links = np.where(self._stale_ns < now_ns, np.int8(_BAD), self._qualities), self.links(now_ns)
         for connection, trouble in links.items():
             if trouble is not None:
-                qualities[self._members[connection]] = Quality.BAD
-        values = np.where(qualities == Quality.BAD, math.nan, self._values)
-        reasons = {
-            self._tags[column]: self._reason(column, links, now_ns) for column in qualities.nonzero()[0].tolist()
+                qualities[self._members[connection]] = _BAD
+            if trouble != self._worded_links.get(connection):
+                self._touched[self._members[connection]] = True
+        values = np.where(qualities == _BAD.value, math.nan, self._values)
+        (columns,) = ((qualities != self._worded_qualities) | (self._touched & qualities.astype(bool))).nonzero()
+        news = {
+            self._tags[column]: self._reason(column, links, now_ns) if qualities[column] else None
+            for column in columns.tolist()
         }
-        occasional = filter(None, (self._readings[column] for column in self._occasional))
-        stamps_ns = {reading.tag: reading.source_ns for reading in occasional if reading.source_ns is not None}
-        return Frame(time_ns, steady_ns, period_ns, self._tags, values, qualities, reasons, now_ns, stamps_ns)
+        self._reasons, self._worded_qualities, self._worded_links = updated(self._reasons, news), qualities, links
+        self._touched.fill(False)
+        if self._stamps_ns is None:
+            occasional = filter(None, (self._readings[column] for column in self._occasional))
+            self._stamps_ns = {one.tag: one.source_ns for one in occasional if one.source_ns is not None}
+        return Frame(
+            time_ns, steady_ns, period_ns, self._tags, values, qualities, self._reasons, now_ns, self._stamps_ns
+        )
 
     def state_of(self, tag: str, now_ns: int) -> Reading | None:
         """The sample that a frame would take, were its link up."""

@@ -57,7 +57,7 @@ class Draft:
     def drop(self) -> None:
         """Remove whatever has not been finished."""
         with suppress(OSError), self._open:
-            raise OSError
+            raise OSError  # As after any error, `open_atomically` removes its file.
 
     def _write(self, *pieces: bytes | memoryview) -> BinaryIO:
         if self._file is None:

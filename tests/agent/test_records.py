@@ -81,7 +81,7 @@ def test_a_checkpoint_cut_anywhere_or_of_another_format_is_noticed(tmp_path):
     save_checkpoint(path, {"mill": [1.5, "ü"]})
     assert load_checkpoint(path) == {"mill": [1.5, "ü"]}
     whole = path.read_bytes()
-    for damaged in (*(whole[:size] for size in range(len(whole))), whole.replace(b'"format": 2', b'"format": 9')):
+    for damaged in (*(whole[:size] for size in range(len(whole))), whole.replace(b'"format": ', b'"format": 9')):
         path.write_bytes(damaged)
         with pytest.raises(DamagedCheckpoint):
             load_checkpoint(path)

@@ -1,4 +1,5 @@
 import math
+import random
 
 import pytest
 
@@ -68,3 +69,26 @@ def test_skew_is_taken_from_changes_and_not_from_a_first_value():
     assert sampler.skews(S, 500 * S) == {}
     sampler.take(Reading("feed", 2.0, Quality.GOOD, S, source_ns=560 * S))
     assert sampler.skews(2 * S, 501 * S) == {"dcs": 60.0}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_frame_does_not_depend_on_the_frames_before_it(seed):
+    rules = [TagRule("a", "plc", 3), TagRule("b", "plc"), TagRule("lab", "lims", 9, occasional=True)]
+    chance, sampler, heard = random.Random(seed), Sampler(rules), []
+    for now in range(150):
+        rule, quality = chance.choice(rules), chance.choice([Quality.GOOD, *Quality])
+        if chance.random() < 0.3:
+            news = [LinkStatus(rule.connection, chance.choice([None, now + 5, now + 50]), chance.choice("xy"))]
+        else:
+            news = [Reading(rule.tag, now, quality, now, chance.choice([None, now]), chance.choice([None, "p", "q"]))]
+        heard += news
+        fresh = Sampler(rules)
+        for one, said in ((sampler, news), (fresh, heard)):
+            for word in said:
+                (one.link if isinstance(word, LinkStatus) else one.take)(word)
+        if chance.random() < 0.6:
+            assert repr(fields_of(sampler.frame_at(now, 0, 0, 1))) == repr(fields_of(fresh.frame_at(now, 0, 0, 1)))
+
+
+def fields_of(frame):
+    return frame.values, frame.qualities, sorted(frame.reasons.items()), frame.stamps_ns

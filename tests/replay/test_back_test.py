@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from edge_agent import SoftSensor
-from edge_agent.api import read_for_replay, settings_of
+from edge_agent.api.history import read_for_replay, settings_of
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.errors import InputError
 from edge_agent.historian.options import ReadOptions
