@@ -4,13 +4,14 @@ import argparse
 import os
 import platform
 import re
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 # Before NumPy and Polars load. The processes that are started inherit it.
 os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1"))
 
-from benchmarks.speed import networks, node_red, one_sensor, replay, scale
+from benchmarks.speed import live, networks, node_red, one_sensor, replay, scale
 from benchmarks.speed.figures import Mismatch
 from edge_agent.errors import did_you_mean
 
@@ -23,23 +24,34 @@ ROWS = {
     "latency": one_sensor.latency,
     "start": one_sensor.start,
     "growth": scale.growth,
-    "shared": scale.shared,
     "overload": scale.overload,
+}
+# These take the checkout to run beside, if any.
+LIVE_ROWS = {
+    "tick": live.tick,
+    "shared": live.shared_tags,
+    "own-tags": live.own_tags,
+    **{name: partial(live.interface, name) for name in live.INTERFACES},
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed")
-    parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"{', '.join(ROWS)}; all if none is named")
-    rows = parser.parse_args().rows
-    for name in set(rows) - set(ROWS):
-        parser.error(f'There is no row "{name}". {did_you_mean(name, ROWS)}')
+    names = [*ROWS, *LIVE_ROWS]
+    parser.add_argument("rows", nargs="*", default=names, help=f"{', '.join(names)}; all if none is named")
+    parser.add_argument("--baseline", type=Path, help=f"another checkout, to run beside in {', '.join(LIVE_ROWS)}")
+    arguments = parser.parse_args()
+    rows, baseline = arguments.rows, arguments.baseline and arguments.baseline.resolve()
+    for name in set(rows) - set(names):
+        parser.error(f'There is no row "{name}". {did_you_mean(name, names)}')
+    if baseline and not (baseline / "edge_agent").is_dir():
+        parser.error(f"{baseline} is no checkout of edge-agent.")
 
     print(f"{_machine()}\n\n| Work | edge-agent | Beside | Measured | Target | |\n|---|---|---|---|---|---|")
     loads = [os.getloadavg()[0]]
     try:
         for name in rows:
-            for figure in ROWS[name]():
+            for figure in ROWS[name]() if name in ROWS else LIVE_ROWS[name](baseline):
                 print(f"| {' | '.join(figure[:-1])} | {'met' if figure.met else '**missed**'} |", flush=True)
             loads.append(os.getloadavg()[0])
     except Mismatch as error:

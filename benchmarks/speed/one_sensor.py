@@ -44,8 +44,8 @@ def latency() -> Iterator[Figure]:
         f"{ours_ms:.2f} ms",
         f"paho at QoS 1: {theirs_ms:.2f} ms",
         f"{ours_ms - theirs_ms:.2f} ms more",
-        "≤ 2 ms more",
-        ours_ms - theirs_ms <= 2,
+        "≤ 1 ms more",
+        ours_ms - theirs_ms <= 1,
     )
 
 

@@ -48,14 +48,15 @@ class Process:
 
 
 @contextmanager
-def running(log: Path, *command: object, env: Mapping[str, str] | None = None) -> Iterator[Process]:
+def running(
+    log: Path, *command: object, env: Mapping[str, str] | None = None, checkout: Path = ROOT
+) -> Iterator[Process]:
     # An installed program has its bytecode.
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    env = {**inherited, "PYTHONPATH": str(checkout), **(env or {})}
     with log.open("wb") as output:
         started_s = time.time()
-        popen = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=output, cwd=ROOT, env={**inherited, **(env or {})}
-        )
+        popen = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, cwd=checkout, env=env)
     process = Process(popen, log, started_s)
     try:
         yield process

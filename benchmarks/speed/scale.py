@@ -1,4 +1,4 @@
-"""Many sensors at once: beside a script that only moves values, on shared tags, and in overload."""
+"""Many sensors at once: beside a script that only moves values, and in overload."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from tests.peers.loopback import free_port
 
 SENSORS = 1000
 FEWER = (10, 100, 300)
-_LONG_COLLECTION_MS = 20
+_LONG_COLLECTION_MS = 5
 _OVERLOAD_PERIOD_NS = SECOND_NS // 100
 
 
@@ -98,19 +98,6 @@ def growth() -> Iterator[Figure]:
             "linear: last ≤ 1.25× the least",
             slopes[-1] <= 1.25 * slopes.min(),
         )
-
-
-def shared() -> Iterator[Figure]:
-    with site(1, inputs=11) as here:
-        run = _agent(here, [0] * SENSORS)
-    yield Figure(
-        f"{SENSORS:,} sensors on the same twelve tags",
-        f"{run.usage.peak_mb:.0f} MB, {run.missed_ticks} ticks missed",
-        "",
-        f"{run.usage.cores:.1%} of a core",
-        "≤ 25%",
-        run.usage.cores <= 0.25 and not run.missed_ticks and not run.lost_results,
-    )
 
 
 def overload() -> Iterator[Figure]:

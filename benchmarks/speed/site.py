@@ -17,10 +17,11 @@ import numpy as np
 import yaml
 from asyncua import ua
 from asyncua.sync import Client
+from pydantic_core import from_json
 
 from benchmarks.speed.figures import Mismatch, require_same
 from benchmarks.speed.models import INPUTS, rbf_model, saved, unit_rows
-from benchmarks.speed.processes import Process, listening, program, running
+from benchmarks.speed.processes import ROOT, Process, listening, program, running
 from benchmarks.speed.programs.plant import row_at
 from benchmarks.speed.replay import numpy_loop
 from edge_agent.durations import SECOND_NS
@@ -32,6 +33,14 @@ AGENT = (sys.executable, "-m", "edge_agent")
 WINDOW_S = 10  # One checkpoint falls in each.
 WINDOWS = 3
 _SETTLING_S = 3
+_TAIL_BYTES = 1_000_000
+_TAGS = {
+    "opcua": lambda unit, column: {"from": "dcs", "node": f"nsu=urn:plant;s=U{unit}.{column}"},
+    "json": lambda unit, column: (
+        {"from": "broker", "topic": f"plant/U{unit}/{column}", "field": "v", "time_field": "t", "quality_field": "q"}
+    ),
+    "sparkplug": lambda unit, column: {"from": "broker", "sparkplug": f"Plant/U{unit}", "metric": f"c{column}"},
+}
 
 
 class Message(NamedTuple):
@@ -54,12 +63,15 @@ class Site:
     plant_port: int
     broker_port: int
     rows: Floats
+    source: str = "opcua"  # Or what `programs.gateway` publishes.
 
-    def config(self, units: Sequence[int], *, server_port: int | None = None, period_ns: int = SECOND_NS) -> Path:
+    def config(
+        self, units: Sequence[int], *, server_port: int | None = None, period_ns: int = SECOND_NS, **outputs: Any
+    ) -> Path:
         """A config in a new folder, with a sensor for each entry of `units` that reads that unit's tags."""
         folder, width = Path(mkdtemp(dir=self.folder)), self.rows.shape[1]
         model = saved(rbf_model(width - 1), folder / "rbf.npz", period_ns)
-        publish: dict[str, Any] = {"mqtt": {"to": "broker", "prefix": "softsensors"}}
+        publish: dict[str, Any] = {"mqtt": {"to": "broker", "prefix": "softsensors"}, **outputs}
         if server_port:
             publish["opcua_server"] = {"listen": f"opc.tcp://127.0.0.1:{server_port}", "security": "none"}
         config = {
@@ -69,7 +81,7 @@ class Site:
                 "broker": {"url": f"mqtt://127.0.0.1:{self.broker_port}"},
             },
             "tags": {
-                f"u{unit}_{column}": {"from": "dcs", "node": f"nsu=urn:plant;s=U{unit}.{column}"}
+                f"u{unit}_{column}": _TAGS[self.source](unit, column)
                 for unit in dict.fromkeys(units)
                 for column in range(width)
             },
@@ -86,13 +98,15 @@ class Site:
         (path := folder / "agent.yaml").write_text(yaml.dump(config, Dumper=yaml.CSafeDumper))
         return path
 
-    def agent(self, config: Path, command: Sequence[str] = AGENT) -> AbstractContextManager[Process]:
-        return running(config.with_name("agent.log"), *command, "run", config)
+    def agent(
+        self, config: Path, command: Sequence[str] = AGENT, checkout: Path = ROOT
+    ) -> AbstractContextManager[Process]:
+        return running(config.with_name("agent.log"), *command, "run", config, checkout=checkout)
 
     @contextmanager
-    def subscriber(self) -> Iterator["Heard"]:
+    def subscriber(self, qos: int = 1) -> Iterator["Heard"]:
         """Mosquitto's own client, which stamps each live result as it comes and costs next to nothing."""
-        options = ("-h", "127.0.0.1", "-p", self.broker_port, "-q", 1, "--nodelay", "-F", "%U %t %p")
+        options = ("-h", "127.0.0.1", "-p", self.broker_port, "-q", qos, "--nodelay", "-F", "%U %t %p")
         with running(self.folder / "heard.log", "mosquitto_sub", *options, "-t", "softsensors/+") as process:
             yield Heard(process.log)
 
@@ -110,13 +124,16 @@ class Site:
 
 
 @contextmanager
-def site(units: int, inputs: int = INPUTS) -> Iterator[Site]:
+def site(units: int, inputs: int = INPUTS, source: str = "opcua", written: int = 0) -> Iterator[Site]:
+    """`written` sensors have nodes for their write-back."""
     with TemporaryDirectory() as name, Mosquitto(name, "max_inflight_messages 0") as broker:
         folder, port, rows = Path(name), free_port(), unit_rows(inputs)
         np.save(folder / "rows.npy", rows)
-        with running(folder / "plant.log", *program("plant"), port, folder / "rows.npy", units) as plant:
-            plant.until(lambda: listening(port))
-            yield Site(folder, port, broker.port, rows)
+        server = *program("plant"), port, folder / "rows.npy", units, written
+        gateway = *program("gateway"), broker.port, folder / "rows.npy", units, source
+        with running(folder / "plant.log", *(server if source == "opcua" else gateway)) as plant:
+            plant.until(lambda: source != "opcua" or listening(port))
+            yield Site(folder, port, broker.port, rows, source)
 
 
 class Heard:
@@ -125,16 +142,20 @@ class Heard:
 
     def has_value(self, sensor: str) -> bool:
         """Whether its latest result has a number."""
-        lines = self._path.read_text().rpartition(f" softsensors/{sensor} ")[2].split("\n", 1)
-        return len(lines) > 1 and (found := lines[0]).startswith("{") and json.loads(found)["value"] is not None
+        with self._path.open("rb") as file:
+            file.seek(max(self._path.stat().st_size - _TAIL_BYTES, 0))
+            _, found, rest = file.read().rpartition(f" softsensors/{sensor} ".encode())
+        latest, ended, _ = rest.partition(b"\n")
+        return bool(found and ended) and json.loads(latest)["value"] is not None
 
     def between(self, first_s: float, last_s: float) -> list[Message]:
         messages = []
-        for line in self._path.read_text().split("\n")[:-1]:
-            heard_s, topic, payload = line.split(" ", 2)
-            fields = json.loads(payload)
-            if first_s <= (time_s := datetime.fromisoformat(fields["time"]).timestamp()) < last_s:
-                messages.append(Message(topic, time_s, float(heard_s), fields))
+        with self._path.open() as lines:
+            for line in filter(lambda line: line.endswith("\n"), lines):
+                heard_s, topic, payload = line.split(" ", 2)
+                fields = from_json(payload)
+                if first_s <= (time_s := datetime.fromisoformat(fields["time"]).timestamp()) < last_s:
+                    messages.append(Message(topic, time_s, float(heard_s), fields))
         return messages
 
 
