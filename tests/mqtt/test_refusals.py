@@ -5,7 +5,7 @@ import pytest
 from edge_agent.core.alarms.alarm import Event
 from edge_agent.durations import SECOND_NS
 from edge_agent.plugins.mqtt import forwarder, session
-from edge_agent.plugins.mqtt.client import Limits, Message
+from edge_agent.plugins.mqtt.packets import Limits, Message
 from edge_agent.plugins.mqtt.settings import SparkplugPublish
 from edge_agent.plugins.mqtt.sparkplug import output as node
 from edge_agent.plugins.mqtt.sparkplug.schema import Payload

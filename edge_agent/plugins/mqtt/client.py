@@ -4,45 +4,24 @@ import asyncio
 import math
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from itertools import chain, repeat
+from typing import Any
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion, MessageType, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.properties import MalformedPacket
 
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.plugins.mqtt.credentials import read_credentials
 from edge_agent.plugins.mqtt.losses import dial_failed
+from edge_agent.plugins.mqtt.packets import Message, Splitter, read_publish
 from edge_agent.plugins.mqtt.settings import MqttConnection
 
-_KEPT_BYTES = 9_000_000  # Of one packet. More than any payload that we accept.
-
-
-class Message(NamedTuple):
-    topic: str
-    payload: bytes
-    qos: int = 1
-    retain: bool = False
-
-
-class Limits(NamedTuple):
-    """What an MQTT 5 broker says that it takes. One that gets more hangs up."""
-
-    qos: int = 1
-    retain: bool = True
-    packet_bytes: int = 268_435_460
-
-    def fit(self, message: Message) -> Message:
-        if message.qos <= self.qos and message.retain <= self.retain:
-            return message
-        return message._replace(qos=min(message.qos, self.qos), retain=message.retain and self.retain)
-
-    def admit(self, message: Message) -> bool:
-        # The topic's length, the packet's id and the length of no properties; before them the type and the length.
-        rest = 2 + len(message.topic.encode()) + 2 * message.qos + 1 + len(message.payload)
-        return 1 + -(-rest.bit_length() // 7) + rest <= self.packet_bytes
+_READ_BYTES = 32_768  # Then a tick gets its turn.
+_PUBLISH, _PUBACK, _PINGRESP = map(int, (MessageType.PUBLISH, MessageType.PUBACK, MessageType.PINGRESP))
 
 
 class BrokerClient(Client):
@@ -54,17 +33,22 @@ class BrokerClient(Client):
         client_id: str,
         on_pong: Callable[[], None],
         on_puback: Callable[[int, bool], None],
+        on_heard: Callable[[bytes, bytes, bool], None],
     ) -> None:
-        """`on_puback` gets the packet's id, and whether the broker refused the message."""
-        version = MQTTProtocolVersion.MQTTv5 if connection.version == "5" else MQTTProtocolVersion.MQTTv311
+        """`on_puback` gets a packet's id and whether it was refused; `on_heard` a topic, payload and retain flag."""
+        self.version_5 = connection.version == "5"
+        version = MQTTProtocolVersion.MQTTv5 if self.version_5 else MQTTProtocolVersion.MQTTv311
         super().__init__(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
         self.last_will: Message | None = None
         self.patience_ns = max(connection.timeout_ns, connection.max_delay_ns)
         self.connect_timeout = connection.timeout_ns / SECOND_NS
+        self.packet_ids = chain.from_iterable(repeat(range(1, 65_536)))
         self.on_socket_register_write = lambda *_: None
         self._settings = connection
         self._on_pong = on_pong
         self._on_puback = on_puback
+        self._on_heard = on_heard
+        self._splitter = Splitter()
 
     async def dial(self, will: Callable[[], Message] | None) -> None:
         """Open the socket and queue CONNECT. `will` is called in a thread, and only if it comes to that."""
@@ -83,20 +67,17 @@ class BrokerClient(Client):
     def ping(self) -> None:
         self._send_pingreq()
 
-    def queue(self, message: Message) -> int:
-        """Returns the packet's id. We never send a packet again, and paho's records for that would double the cost."""
-        if not message.qos:
-            return self.publish(*message).mid
-        packet_id = self._mid_generate()
-        self._send_publish(packet_id, message.topic.encode(), message.payload, message.qos, message.retain)
-        return packet_id
+    def queue(self, packets: Sequence[bytes]) -> None:
+        """We never send a packet again, so paho need keep no record of these."""
+        if packets:
+            self._packet_queue(_PUBLISH, b"".join(packets), 0, qos=1)
 
     def _dial(self, will: Callable[[], Message] | None) -> OSError | InputError | None:
         def opened(_: Client, __: Any, sock: Any) -> None:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if will:
-                self.last_will = will()
-                self.will_set(*self.last_will)
+                self.last_will = last = will()
+                self.will_set(last.topic, last.payload, last.qos, last.retain)
 
         try:
             credentials = read_credentials(self._settings)
@@ -110,17 +91,49 @@ class BrokerClient(Client):
             return error
         return None
 
-    def _handle_pingresp(self) -> MQTTErrorCode:
-        self._on_pong()
-        return super()._handle_pingresp()
+    def _mid_generate(self) -> int:
+        return next(self.packet_ids)
 
-    def _handle_pubackcomp(self, cmd: str) -> MQTTErrorCode:
-        # A packet id, and in MQTT 5 perhaps a reason code, which from 128 up is a failure.
-        packet = self._in_packet["packet"]
-        self._on_puback(int.from_bytes(packet[:2]), len(packet) > 2 and packet[2] >= 128)
+    def _packet_read(self) -> MQTTErrorCode:
+        """All that has come, up to a limit. What came before a hang-up is handled first, as it may give the reason."""
+        read_bytes = 0
+        while self._sock and read_bytes < _READ_BYTES:
+            try:
+                data = self._sock_recv(_READ_BYTES)
+            except BlockingIOError:
+                break
+            except OSError:
+                data = b""
+            if code := self._handle(data) if data else MQTTErrorCode.MQTT_ERR_CONN_LOST:
+                return code
+            read_bytes += len(data)
+        return MQTTErrorCode.MQTT_ERR_AGAIN
+
+    def _handle(self, data: bytes) -> MQTTErrorCode:
+        try:
+            packets = self._splitter.split(data)
+        except ValueError:
+            return MQTTErrorCode.MQTT_ERR_PROTOCOL
+        for first, body in packets:
+            if first == _PUBACK:
+                # A packet id, and in MQTT 5 perhaps a reason code, which from 128 up is a failure.
+                self._on_puback(int.from_bytes(body[:2]), len(body) > 2 and body[2] >= 128)
+            elif code := self._handle_other(first, body):
+                return code
         return MQTTErrorCode.MQTT_ERR_SUCCESS
 
-    def _sock_recv(self, bufsize: int) -> bytes:
-        # MQTT allows 256 MB, all of which paho would keep. What is left of it is still refused as too large.
-        del self._in_packet["packet"][_KEPT_BYTES:]
-        return super()._sock_recv(min(bufsize, 65_536))
+    def _handle_other(self, first: int, body: bytes) -> MQTTErrorCode:
+        if first & 0xF0 == _PUBLISH:
+            try:
+                topic, payload, packet_id = read_publish(first, body, self.version_5)
+            except ValueError:
+                return MQTTErrorCode.MQTT_ERR_PROTOCOL
+            self._on_heard(topic, payload, bool(first & 1))
+            return self._send_puback(packet_id) if packet_id else MQTTErrorCode.MQTT_ERR_SUCCESS
+        if first == _PINGRESP:
+            self._on_pong()
+        self._in_packet.update({"command": first, "remaining_length": len(body), "packet": bytearray(body), "pos": 0})
+        try:
+            return self._packet_handle()
+        except MalformedPacket:
+            return MQTTErrorCode.MQTT_ERR_PROTOCOL

@@ -7,22 +7,23 @@ Where the broker refuses a sensor's backlog, only that waits, and its oldest ent
 """
 
 import asyncio
-import json
+from bisect import bisect
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate, chain
 from pathlib import Path
 from time import monotonic_ns
 from typing import Protocol
 
 import structlog
-from pydantic_core import to_json
 
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.outcome import Tick
 from edge_agent.durations import SECOND_NS
 from edge_agent.phrases import counted
-from edge_agent.plugins.mqtt.client import Message
+from edge_agent.plugins.mqtt.entries import alarm_entries, result_entries
 from edge_agent.plugins.mqtt.link import Link
+from edge_agent.plugins.mqtt.packets import Message
 from edge_agent.plugins.mqtt.session import Refusal, Session
 from edge_agent.plugins.mqtt.settings import MqttConnection, StoreAndForward
 from edge_agent.plugins.mqtt.spool import Spool
@@ -122,14 +123,11 @@ class Forwarder:
 
     def offer(self, tick: Tick) -> None:
         self._dialect.note(tick, ())
-        entries = [(each.sensor, to_json(each.fields(), inf_nan_mode="null")) for each in tick.results]
-        self._add(Lane.RESULTS, entries, tick.frame.sampled_ns)
+        self._add(Lane.RESULTS, result_entries(tick.results), tick.frame.sampled_ns)
 
     def announce(self, alarms: Sequence[Alarm]) -> None:
         self._dialect.note(None, alarms)
-        # The slower encoder takes any text, and an operator's comment need not be valid Unicode.
-        entries = [(each.sensor, json.dumps(each.fields(), separators=(",", ":")).encode()) for each in alarms]
-        self._add(Lane.ALARMS, entries, monotonic_ns())
+        self._add(Lane.ALARMS, alarm_entries(alarms), monotonic_ns())
 
     async def open(self) -> None:
         await self._spool.open()
@@ -208,15 +206,15 @@ class Forwarder:
         if lane is Lane.ALARMS and self._spool.fresh(lane) and self._spool.has_backlog(lane):
             return
         taken = self._spool.take_fresh(lane, newest_ns)
-        entries = [(each.offered_ns, entry) for each in taken for entry in each.batch.entries]
+        entries = list(chain.from_iterable(each.batch.entries for each in taken))
+        ends = list(accumulate(len(each.batch.entries) for each in taken))
         delivered: list[bool] = []
         self._sending_live = True
         try:
             while (at := len(delivered)) < len(entries):
-                if monotonic_ns() - entries[at][0] > self._connection.max_delay_ns:
+                if monotonic_ns() - taken[bisect(ends, at)].offered_ns > self._connection.max_delay_ns:
                     break
-                some = [entry for _, entry in entries[at : at + session.window]]
-                delivered += await self._deliver(session, lane, some, late=False)
+                delivered += await self._deliver(session, lane, entries[at : at + session.window], late=False)
         finally:
             self._sending_live = False
             self._sent += sum(delivered)
@@ -271,7 +269,7 @@ class Forwarder:
         self._tried.difference_update((lane, entry) for entry in gone)
         due = [entry for entry in entries if entry not in gone and not (ordered and (lane, entry[0]) in self._barred)]
         encoded = self._dialect.encode(lane, due, late=late) if due else []
-        refused = await self._send(session, [message for messages in encoded for message in messages])
+        refused = await self._send(session, list(chain.from_iterable(encoded)))
         if not session.refusals and not refused and len(due) == len(entries):
             return [True] * len(entries)
         for entry, messages in zip(due, encoded, strict=True):

@@ -9,9 +9,9 @@ from typing import Any
 import structlog
 
 from edge_agent.durations import SECOND_NS
-from edge_agent.plugins.mqtt.client import Limits, Message
 from edge_agent.plugins.mqtt.credentials import read_credentials
 from edge_agent.plugins.mqtt.losses import LinkLostError, Loss
+from edge_agent.plugins.mqtt.packets import Limits, Message
 from edge_agent.plugins.mqtt.session import Session
 from edge_agent.plugins.mqtt.settings import MqttConnection
 

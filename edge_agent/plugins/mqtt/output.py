@@ -7,9 +7,9 @@ from pathlib import Path
 
 from edge_agent.core.alarms.alarm import Alarm, AlarmState, Cause
 from edge_agent.core.outcome import Tick
-from edge_agent.plugins.mqtt.client import Message
 from edge_agent.plugins.mqtt.forwarder import Forwarder
 from edge_agent.plugins.mqtt.link import Link
+from edge_agent.plugins.mqtt.packets import Message
 from edge_agent.plugins.mqtt.session import Session
 from edge_agent.plugins.mqtt.settings import MqttConnection, MqttPublish
 from edge_agent.ports import SensorInfo

@@ -21,15 +21,15 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge_agent.durations import SECOND_NS, format_duration
-from edge_agent.plugins.mqtt.client import BrokerClient, Limits, Message
+from edge_agent.plugins.mqtt.client import BrokerClient
 from edge_agent.plugins.mqtt.losses import LinkLostError, Loss, hung_up_early, refused
+from edge_agent.plugins.mqtt.packets import Limits, Message, publish_packet
 from edge_agent.plugins.mqtt.settings import MqttConnection
 
 # After a stall a broker still has its publishers' backlog to pass on, behind the answers to our pings.
 SETTLE_NS = SECOND_NS
 
 _PING_EVERY_NS = SECOND_NS // 4
-_READS_PER_TURN = 200  # Then a tick gets its turn.
 _MOST_UNACKNOWLEDGED = 500
 _TOPICS_PER_SUBSCRIBE = 100
 _ECHO_PATIENCE_S = 0.5  # Not every broker passes a message on before it answers a later ping.
@@ -64,8 +64,8 @@ class Session:
         self._lost: LinkLostError | None = None
         self._pings_ns: deque[int] = deque()
         self._pinged_ns = self._answered_ns = self._settled_ns = monotonic_ns()
-        self._packets = 0
         self._unacknowledged: dict[int, Message] = {}
+        self._wanted_bytes = 1
         self._refused: dict[Message, Refusal] = {}
         self._echoed_topics: Callable[[str], bool] = lambda topic: False
         self._unechoed: dict[tuple[str, bytes], Message] = {}
@@ -74,11 +74,10 @@ class Session:
         self._progress = asyncio.Event()
         self._loop = asyncio.get_running_loop()
 
-        client = BrokerClient(connection, client_id, self._on_pong, self._on_puback)
+        client = BrokerClient(connection, client_id, self._on_pong, self._on_puback, self._on_message)
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
         client.on_subscribe = self._on_subscribe
-        client.on_message = self._on_message
         self._client = client
 
     async def dial(self, will: Callable[[], Message] | None) -> None:
@@ -160,18 +159,9 @@ class Session:
         """Return once the broker has all but those that it refused. Never called twice at once."""
         self._refused = {}
         for start in range(0, len(messages), self.window):
-            unconfirmed = False
-            for message in messages[start : start + self.window]:
-                if not self.limits.admit(fitted := self.limits.fit(message)):
-                    self._refused[message] = Refusal.TOO_LARGE
-                elif fitted.qos:
-                    self._unacknowledged[self._client.queue(fitted)] = message
-                else:
-                    self._client.queue(fitted)
-                    unconfirmed = True
-                    if self._echoed_topics(message.topic):
-                        self._unechoed[message.topic, message.payload] = message
-            self._flush(cork=len(messages) > 1)
+            unconfirmed = self._queue(messages[start : start + self.window])
+            self._flush()
+            self._batch_acknowledgements()
             await self._until(lambda: not self._unacknowledged)
             if unconfirmed:
                 await self.answered_since(monotonic_ns())
@@ -183,6 +173,34 @@ class Session:
                     self.refusals.pop(message.topic, None)
         self.refusals.update((message.topic, refusal) for message, refusal in self._refused.items())
         return self._refused
+
+    def _queue(self, messages: Sequence[Message]) -> bool:
+        """Whether some of them will have no acknowledgement."""
+        packets, unconfirmed = [], False
+        fit, most_bytes, version_5 = self.limits.fit, self.limits.packet_bytes, self._client.version_5
+        for message, packet_id in zip(messages, self._client.packet_ids, strict=False):
+            if len(packet := publish_packet(fitted := fit(message), packet_id, version_5)) > most_bytes:
+                self._refused[message] = Refusal.TOO_LARGE
+                continue
+            packets.append(packet)
+            if fitted.qos:
+                self._unacknowledged[packet_id] = message
+            else:
+                unconfirmed = True
+                if self._echoed_topics(message.topic):
+                    self._unechoed[message.topic, message.payload] = message
+        self._client.queue(packets)
+        return unconfirmed
+
+    def _batch_acknowledgements(self) -> None:
+        """A broker writes each by itself, and waking for each would cost more than all else that a result needs.
+
+        Each has 4 bytes at least, so the socket need not count as readable before it holds nearly that for all.
+        """
+        wanted_bytes = max(3 * (len(self._unacknowledged) - 1), 1)
+        if wanted_bytes != self._wanted_bytes and sys.platform == "linux":
+            self._wanted_bytes = wanted_bytes
+            self._set_option(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted_bytes)
 
     async def _await_echoes(self) -> None:
         """Not for a topic that is known to be refused, which would hold up the others at every tick."""
@@ -217,7 +235,7 @@ class Session:
             if (will := self._client.last_will) and (
                 self._connection.version != "5" or len(self._unacknowledged) < self.window
             ):
-                self._client.queue(will)
+                self._queue([will])
             with_will = will and self._connection.version == "5"
             self._client.disconnect(ReasonCode(PacketTypes.DISCONNECT, identifier=4) if with_will else None)
             self._flush()
@@ -231,30 +249,18 @@ class Session:
             await self._progress.wait()
 
     def _read(self) -> None:
-        first = self._packets
-        while self._socket and self._packets - first < _READS_PER_TURN:
-            before = self._packets
-            self._client.loop_read()
-            if self._packets == before:
-                break
-        if self._packets != first:
-            self._progress.set()
+        self._client.loop_read()
+        self._progress.set()
+        self._batch_acknowledgements()
         if self._socket:
             if isinstance(self._socket, ssl.SSLSocket) and self._socket.pending():
                 self._loop.call_soon(self._stirred.set)
             if sys.platform == "linux":
                 # A broker that leaves Nagle's algorithm on would hold its next packet for our delayed ACK, 40 ms.
-                self._set_option(socket.TCP_QUICKACK, 1)
+                self._set_option(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
-    def _flush(self, *, cork: bool = False) -> None:
-        if not self._client.want_write():
-            return
-        if cork and sys.platform == "linux":
-            # paho writes each packet by itself; corked, a tick's results share their TCP segments.
-            self._set_option(socket.TCP_CORK, 1)
-            self._client.loop_write()
-            self._set_option(socket.TCP_CORK, 0)
-        else:
+    def _flush(self) -> None:
+        if self._client.want_write():
             self._client.loop_write()
         if self._socket and self._client.want_write():
             self._loop.add_writer(self._descriptor, self._on_writable)
@@ -263,10 +269,10 @@ class Session:
         self._loop.remove_writer(self._descriptor)
         self._stirred.set()
 
-    def _set_option(self, option: int, setting: int) -> None:
+    def _set_option(self, level: int, option: int, setting: int) -> None:
         if self._socket:
             with suppress(OSError):  # The next read reports a dead socket.
-                self._socket.setsockopt(socket.IPPROTO_TCP, option, setting)
+                self._socket.setsockopt(level, option, setting)
 
     def _let_go(self) -> None:
         if self._socket:
@@ -276,7 +282,6 @@ class Session:
             self._stirred.set()
 
     def _on_connect(self, _: Client, __: Any, ___: Any, code: ReasonCode, properties: Properties | None) -> None:
-        self._packets += 1
         if code.is_failure:
             self._lost = refused(str(code))
             return
@@ -301,30 +306,26 @@ class Session:
         self._lost = self._lost or lost
 
     def _on_subscribe(self, _: Client, __: Any, packet_id: int, grants: list[ReasonCode], ___: Any) -> None:
-        self._packets += 1
         self._grants[packet_id] = grants
 
     def _on_puback(self, packet_id: int, failed: bool) -> None:
-        self._packets += 1
         message = self._unacknowledged.pop(packet_id, None)
         if message and failed:
             self._refused[message] = Refusal.DENIED
 
-    def _on_message(self, _: Client, __: Any, message: Any) -> None:
-        self._packets += 1
+    def _on_message(self, encoded_topic: bytes, payload: bytes, retained: bool) -> None:
         try:
-            topic = message.topic
+            topic = encoded_topic.decode()
         except UnicodeDecodeError:
             return
         if not self._echoed_topics(topic):
-            self.on_message(topic, message.payload, message.retain)
+            self.on_message(topic, payload, retained)
             return
-        self._unechoed.pop((topic, message.payload), None)
+        self._unechoed.pop((topic, payload), None)
         if self.refusals.get(topic) is Refusal.NOT_ECHOED:
             del self.refusals[topic]
 
     def _on_pong(self) -> None:
-        self._packets += 1
         if not self._pings_ns:
             return
         now_ns, sent_ns = monotonic_ns(), self._pings_ns.popleft()

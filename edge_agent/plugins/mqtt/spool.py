@@ -108,10 +108,11 @@ class Spool:
         if self.unstored >= MOST_UNSTORED:
             self._lost += len(entries)
             return
-        self.unstored += len(entries)
+        count = len(entries)  # Only the numbered copy is to outlive the storing.
+        self.unstored += count
 
         def stored(storing: asyncio.Future[Batch]) -> None:
-            self.unstored -= len(entries)
+            self.unstored -= count
             if storing.exception():
                 self._bug = storing.exception()
                 return
@@ -149,7 +150,7 @@ class Spool:
     def backlog(self, lane: Lane, most: int) -> list[Entry]:
         """The oldest entries, as far as they were read. They stay until `drained`."""
         rows = self._queues[lane].draining
-        return list(islice((entry for row in rows for entry in row.batch.entries[row.done :]), most))
+        return list(islice((entry for row in rows for entry in row.batch.entries[row.done : row.done + most]), most))
 
     async def read_backlog(self, lane: Lane, most: int) -> bool:
         """False while the disk cannot be read."""

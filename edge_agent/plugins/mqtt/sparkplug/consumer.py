@@ -13,7 +13,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from edge_agent.durations import SECOND_NS
-from edge_agent.plugins.mqtt.client import Message
+from edge_agent.plugins.mqtt.packets import Message
 from edge_agent.plugins.mqtt.payloads import scaled_reading
 from edge_agent.plugins.mqtt.settings import SparkplugTag
 from edge_agent.plugins.mqtt.sparkplug.schema import (

@@ -15,10 +15,10 @@ from edge_agent.core.alarms.alarm import Alarm, Cause
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Result
 from edge_agent.durations import SECOND_NS, format_time
-from edge_agent.plugins.mqtt.client import Message
 from edge_agent.plugins.mqtt.forwarder import Forwarder
 from edge_agent.plugins.mqtt.link import Link
 from edge_agent.plugins.mqtt.losses import LinkLostError
+from edge_agent.plugins.mqtt.packets import Message
 from edge_agent.plugins.mqtt.payloads import LARGEST_PAYLOAD_BYTES
 from edge_agent.plugins.mqtt.session import Session
 from edge_agent.plugins.mqtt.settings import MqttConnection, SparkplugPublish
