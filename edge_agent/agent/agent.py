@@ -28,6 +28,7 @@ from edge_agent.agent.state.choices import (
 from edge_agent.agent.state.lineup import Choice, Lineup, line_up, line_up_at_start
 from edge_agent.agent.state.store import CHECKPOINT_FILE, StateStore, take_up
 from edge_agent.agent.supervisor import CurrentArchive, Plan, Supervisor
+from edge_agent.agent.timing.collector import keep_collections_short, sweep
 from edge_agent.agent.timing.compiler import fill_cache
 from edge_agent.agent.timing.downtime import Clocks
 from edge_agent.agent.timing.tick_loop import TickLoop
@@ -113,6 +114,7 @@ class Agent:
         for part in (self.tick_loop, self.store, self.operations, self._users):
             self._tasks.create_task(part.run())
         self._tasks.create_task(self.mend_choices())
+        self._tasks.create_task(keep_collections_short())
         self.started = True
 
     def vitals(self) -> Vitals:
@@ -149,7 +151,7 @@ class Agent:
                 await self.store.audit(user, "reloaded", changed)
                 await self._keep_choices()
                 if changed.keys() & {"outputs_changed", "outputs_removed", "outputs_added"}:
-                    _freeze_afresh()
+                    sweep()  # Replaced outputs were frozen, and a server's address space is tens of megabytes.
                 return changed
             finally:
                 self._notifier.ready()
@@ -285,15 +287,8 @@ class Agent:
 
     def _remember(self, tick: Tick) -> None:
         self.present.take(tick)
-        self._changes.results(tick.results, time.monotonic_ns())
+        self._changes.results(tick, time.monotonic_ns())
 
     def _announce(self, alarms: Sequence[Alarm]) -> None:
         self.supervisor.announce(alarms)
         self._changes.alarms(alarms)
-
-
-def _freeze_afresh() -> None:
-    """Let go of replaced outputs, which were frozen: a server's address space alone is tens of megabytes."""
-    gc.unfreeze()
-    gc.collect()
-    gc.freeze()

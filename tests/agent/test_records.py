@@ -13,6 +13,7 @@ from edge_agent.core.result import Drift, Result
 from edge_agent.storage import audit
 from edge_agent.storage.checkpoint import DamagedCheckpoint, load_checkpoint, save_checkpoint
 from edge_agent.tags import Quality
+from tests.recorder.ticks import tick
 
 
 def result(quality, reason=None, sensor="mill"):
@@ -22,25 +23,35 @@ def result(quality, reason=None, sensor="mill"):
 def test_changes_are_logged_and_ticks_are_not():
     changes = ChangeLog()
     with capture_logs() as logs:
-        for tick in range(100):
-            reason = f"dp{tick // 50} is {tick}.5, above the training range"
-            changes.results([result(Quality.UNCERTAIN, reason)], tick)
+        for at in range(100):
+            reason = f"dp{at // 50} is {at}.5, above the training range"
+            changes.results(tick(0, [result(Quality.UNCERTAIN, reason)]), at)
     assert [entry["reason"].split()[0] for entry in logs] == ["dp0", "dp1"]
 
 
 def test_a_flapping_sensor_is_muted_and_the_state_that_it_settles_in_is_logged():
     changes = ChangeLog()
     with capture_logs() as logs:
-        for tick in range(1000):
-            changes.results([result(Quality.BAD, "dp is stale") if tick % 2 else result(Quality.GOOD)], tick)
-        changes.results([result(Quality.GOOD)], WINDOW_NS)
+        for at in range(1000):
+            changes.results(tick(0, [result(Quality.BAD, "dp is stale") if at % 2 else result(Quality.GOOD)]), at)
+        changes.results(tick(0, [result(Quality.GOOD)]), WINDOW_NS)
     assert [entry["event"] for entry in logs] == ["quality_changed"] * 10 + ["quality_flapping", "quality_changed"]
 
 
 def test_a_lost_server_is_not_a_thousand_lines():
     with capture_logs() as logs:
-        ChangeLog().results([result(Quality.BAD, "no link", f"s{n}") for n in range(1000)], 0)
+        ChangeLog().results(tick(0, [result(Quality.BAD, "no link", f"s{n}") for n in range(1000)]), 0)
     assert (len(logs), logs[-1]["bad"]) == (21, 980)
+
+
+def test_a_lost_link_is_one_line_for_all_its_sensors():
+    lost = [result(Quality.BAD, 'dp has no link ("dcs": not answering)', f"s{n}") for n in range(50)]
+    with capture_logs() as logs:
+        ChangeLog().results(tick(0, [*lost, result(Quality.BAD, "dp is stale")]), 0)
+    assert [(entry.get("connection"), entry.get("sensors"), entry.get("sensor")) for entry in logs] == [
+        ("dcs", 50, None),
+        (None, None, "mill"),
+    ]
 
 
 def test_under_systemd_the_log_is_json_with_priorities_and_libraries_do_not_repeat(tmp_path):

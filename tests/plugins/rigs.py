@@ -35,6 +35,9 @@ class Rig(AsyncExitStack):
     def freeze(self):
         """The peer stops answering, and keeps its sockets open."""
 
+    def let_disk_finish(self, output):
+        """Wait for the output's thread, without giving the loop a turn."""
+
     def config(self, **sections):
         written = {"name": "unit3", "sensors": {}, "connections": {"peer": self.connection} if self.connection else {}}
         return Config.model_validate(written | sections, context={"folder": self.folder})
@@ -55,6 +58,9 @@ class OnBroker(Rig):
     def freeze(self):
         self.broker.freeze()
         self.callback(self.broker.thaw)
+
+    def let_disk_finish(self, output):
+        output._spool._disk.submit(int).result()
 
 
 class OnServer(Rig):

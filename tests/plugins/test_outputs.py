@@ -179,6 +179,7 @@ async def test_offer_waits_for_no_one_and_what_it_holds_is_bounded(agent):
     def blocks_after(ticks):
         for number in range(ticks):
             agent.offer(float(number % 100))
+        agent.rig.let_disk_finish(agent.output)  # Until it has, what it holds changes with its progress.
         gc.collect()
         return sys.getallocatedblocks()
 

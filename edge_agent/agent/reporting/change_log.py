@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import structlog
 
 from edge_agent.core.alarms.alarm import Alarm, Event
+from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Result
+from edge_agent.core.results import Results
 from edge_agent.durations import SECOND_NS
-from edge_agent.tags import Quality
+from edge_agent.tags import Quality, lost_link
 
 MOST_LINES_AT_ONCE = 20
 MOST_LINES_IN_WINDOW = 10
@@ -32,12 +35,24 @@ class _Logged:
 class ChangeLog:
     def __init__(self) -> None:
         self._logged: dict[str, _Logged] = {}
+        self._muted: set[str] = set()
+        self._latest: dict[int, Results] = {}  # By period.
 
     def keep_only(self, sensors: Collection[str]) -> None:
         self._logged = {name: logged for name, logged in self._logged.items() if name in sensors}
+        self._muted.intersection_update(sensors)
+        self._latest.clear()
 
-    def results(self, results: Sequence[Result], now_ns: int) -> None:
-        changed = [result for result in results if self._is_news(result, now_ns)]
+    def results(self, tick: Tick, now_ns: int) -> None:
+        results, before = tick.results, self._latest.get(tick.frame.period_ns)
+        self._latest[tick.frame.period_ns] = results
+        places = results.roster.places
+        due = {*_changed_places(before, results), *(places[name] for name in self._muted if name in places)}
+        news = [result for result in map(results.__getitem__, sorted(due)) if self._is_news(result, now_ns)]
+        links = [lost_link(result.reason) for result in news]
+        for link, count in Counter(filter(None, links)).items():
+            log.warning("qualities_changed_by_link", connection=link, sensors=count)
+        changed = [result for result, link in zip(news, links, strict=True) if not link]
         for result in changed[:MOST_LINES_AT_ONCE]:
             if self._logged[result.sensor].lines > MOST_LINES_IN_WINDOW:
                 log.warning("quality_flapping", sensor=result.sensor, reason=result.reason, note="muted for up to 5min")
@@ -75,9 +90,20 @@ class ChangeLog:
             return False
         logged.lines += 1
         # Once muted it holds no quality, so the state that it settles in is logged when the window ends.
-        logged.quality = result.quality if logged.lines <= MOST_LINES_IN_WINDOW else None
+        muted = logged.lines > MOST_LINES_IN_WINDOW
+        logged.quality = None if muted else result.quality
+        (self._muted.add if muted else self._muted.discard)(result.sensor)
         logged.reason = result.reason
         return True
+
+
+def _changed_places(before: Results | None, results: Results) -> Iterable[int]:
+    if before is None or before.roster != results.roster:
+        return range(len(results))
+    places: list[int] = np.flatnonzero(before.rows["quality"] != results.rows["quality"]).tolist()
+    if before.reasons is not results.reasons:
+        places += [place for place, _ in before.reasons.items() ^ results.reasons.items()]
+    return places
 
 
 def _gist(reason: str | None) -> str:

@@ -27,7 +27,7 @@ log = structlog.get_logger()
 Item = TypeVar("Item")
 
 FLUSH_EVERY_S = 5.0
-MOST_QUEUED_BYTES = 32_000_000  # About a minute of 1,000 sensors.
+MOST_QUEUED_BYTES = 32_000_000  # About two minutes of 1,000 sensors.
 MOST_QUEUED_ALARMS = 20_000
 
 
@@ -206,7 +206,7 @@ class Recorder:
 
     def _queued(self, sensor: str, start_ns: int, end_ns: int) -> list[Result]:
         ticks = [tick for tick in (*self._writing, *self._ticks) if start_ns <= tick.frame.time_ns <= end_ns]
-        return [result for tick in ticks for result in tick.results if result.sensor == sensor]
+        return [result for tick in ticks if (result := tick.results.get(sensor))]
 
     async def _read(self, query: Callable[[Reader], list[Item]]) -> list[Item]:
         def read() -> tuple[list[Item], set[int]]:
@@ -228,4 +228,4 @@ class Recorder:
 
 def _weight_bytes(tick: Tick) -> int:
     """Roughly what it holds in memory."""
-    return 1000 + 9 * len(tick.frame.tags) + 400 * len(tick.results)
+    return 1000 + 9 * len(tick.frame.tags) + tick.results.rows.nbytes + 200 * len(tick.results.reasons)

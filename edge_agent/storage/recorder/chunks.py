@@ -9,15 +9,19 @@ that it has lost is passed over.
 
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Result
+from edge_agent.core.results import ROW_FIELDS, Results
 from edge_agent.durations import SECOND_NS
 
 FRAMES = "frames"
@@ -31,7 +35,8 @@ _TYPES = {name: (get_args(hint) or [hint])[0] for name, hint in get_type_hints(R
 del _TYPES["time_ns"], _TYPES["sensor"]
 _NUMBERS = [name for name, kind in _TYPES.items() if kind is float]
 _STATE = [name for name in _TYPES if name not in _NUMBERS]  # These seldom change, so each combination is kept once.
-_numbers_of, _state_of = attrgetter(*_NUMBERS), attrgetter(*_STATE)
+_CODED = [field.attribute for field in ROW_FIELDS if field.attribute in _STATE]  # The others are texts.
+_state_of = attrgetter(*_STATE)
 
 
 class Series(NamedTuple):
@@ -87,10 +92,14 @@ def pack(ticks: Iterable[Tick]) -> Iterator[Chunk]:
         values = np.array([tick.frame.values for tick in run], np.float64)
         qualities = np.array([tick.frame.qualities for tick in run], np.int8)
         blobs = {Series(FRAMES, first.period_ns, first.tags): _pack(times_ns, values, qualities)}
+        numbers = np.array([[tick.results.rows[name] for name in _NUMBERS] for tick in run]).transpose(0, 2, 1)
+        states, codes = _coded_states([tick.results for tick in run])
         for start in range(0, len(sensors), SENSORS_PER_CHUNK):
             group = slice(start, start + SENSORS_PER_CHUNK)
-            rows = [tick.results[group] for tick in run]
-            blobs[Series(RESULTS, first.period_ns, sensors[group], fields)] = _pack_results(times_ns, rows)
+            used, its_codes = np.unique(codes[:, group], return_inverse=True)
+            header = [times_ns, [states[code] for code in used.tolist()]]
+            blob = _pack(header, numbers[:, group], its_codes.astype(np.uint16))
+            blobs[Series(RESULTS, first.period_ns, sensors[group], fields)] = blob
         for series, blob in blobs.items():
             yield Chunk(series, int(first.time_ns), int(last.time_ns), blob)
 
@@ -99,8 +108,7 @@ def _runs(ticks: Iterable[Tick]) -> Iterator[tuple[tuple[str, ...], list[Tick]]]
     """Ticks of one period with the same tags and sensors, in rising time."""
     growing: dict[int, tuple[tuple[str, ...], list[Tick]]] = {}
     for tick in ticks:
-        frame = tick.frame
-        sensors = tuple(result.sensor for result in tick.results)
+        frame, sensors = tick.frame, tick.results.roster.sensors
         if frame.period_ns in growing:
             known, run = growing[frame.period_ns]
             in_time = run[-1].frame.time_ns < frame.time_ns <= run[0].frame.time_ns + LONGEST_SPAN_NS
@@ -112,17 +120,24 @@ def _runs(ticks: Iterable[Tick]) -> Iterator[tuple[tuple[str, ...], list[Tick]]]
     yield from growing.values()
 
 
-def _pack_results(times_ns: list[int], rows: Sequence[Sequence[Result]]) -> bytes:
-    states: dict[tuple[Any, ...], int] = {}
-    codes = [[states.setdefault(_state_of(result), len(states)) for result in row] for row in rows]
-    numbers = np.array([list(map(_numbers_of, row)) for row in rows], np.float64)  # None becomes NaN.
-    return _pack([times_ns, list(states)], numbers, np.array(codes, np.uint16))
+def _coded_states(run: Sequence[Results]) -> tuple[list[tuple[Any, ...]], NDArray[np.int64]]:
+    """Each combination of `_STATE` once, and which of them each sensor has at each tick."""
+    known: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
+    codes = np.empty((len(run), len(run[0])), np.int64)
+    places = range(len(run[0]))
+    for its_codes, results in zip(codes, run, strict=True):
+        coded = np.column_stack([results.rows[name] for name in _CODED])
+        as_bytes = coded.view(f"V{coded.itemsize * len(_CODED)}").ravel().tolist()
+        texts = results.roster.models, map(results.reasons.get, places), map(results.suspects.get, places)
+        its_codes[:] = list(map(known.__getitem__, zip(as_bytes, *texts, strict=True)))
+    firsts = np.unique(codes, return_index=True)[1].tolist()
+    return [_state_of(run[first // len(places)][first % len(places)]) for first in firsts], codes
 
 
 def _pack(header: Any, *arrays: NDArray[Any]) -> bytes:
     text = json.dumps([header, [(array.dtype.str, array.shape) for array in arrays]], separators=(",", ":")).encode()
-    planes = [array.view(np.uint8).reshape(*array.shape, array.itemsize).T.tobytes() for array in arrays]
-    return zlib.compress(b"".join([len(text).to_bytes(4), text, *planes]), 1)
+    planes = [array[..., np.newaxis].view(np.uint8).T.tobytes() for array in arrays]
+    return isal_zlib.compress(b"".join([len(text).to_bytes(4), text, *planes]), 1)
 
 
 def _unpack(blob: bytes) -> tuple[Any, list[NDArray[Any]]]:

@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import PROCESS, UNKNOWN, Drift, Health, Result
+from edge_agent.core.results import Results
 
 MAINTENANCE = "maintenance"
 ALARM = "alarm"
@@ -31,9 +34,11 @@ class Exclusions:
     def extended_by(self, ticks: Iterable[Tick], hard_sensors: Mapping[str, str | None]) -> list[Exclusion]:
         """Each period that these ticks began or lengthened. A longer one replaces the one with the same start."""
         touched = {}
-        for tick in ticks:
-            for result in tick.results:
-                lasting = self._lasting.pop(result.sensor, ())
+        for results in (tick.results for tick in ticks):
+            before, places = self._lasting, results.roster.places
+            self._lasting = {sensor: periods for sensor, periods in before.items() if sensor not in places}
+            for result in map(results.__getitem__, _in_doubt(results)):
+                lasting = before.get(result.sensor, ())
                 for tag, why in _distrusted(result, hard_sensors.get(result.sensor)):
                     # A drift is noticed well after it began.
                     since_ns = result.suspect_since_ns if result.suspect == tag and why != MAINTENANCE else None
@@ -61,6 +66,12 @@ class Marks:
         marks = {found.tag: found.why for found in self._lasting}
         self.rows.update(marks.keys())
         return marks
+
+
+def _in_doubt(results: Results) -> list[int]:
+    """The places of those that may give a reason for `_distrusted`."""
+    flagged = (results.rows["drift"] == Drift.ALARM.code) | (results.rows["health"] == Health.CHECK_FUNCTION.code)
+    return sorted({*np.flatnonzero(flagged).tolist(), *results.suspects})
 
 
 def _distrusted(result: Result, hard_sensor: str | None) -> list[tuple[str, str]]:
