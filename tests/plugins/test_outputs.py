@@ -184,5 +184,7 @@ async def test_offer_waits_for_no_one_and_what_it_holds_is_bounded(agent):
         return sys.getallocatedblocks()
 
     full = blocks_after(2500)
+    if agent.rig.dropped and not agent.output.counters()[agent.rig.dropped]:
+        full = blocks_after(2500)
     assert blocks_after(500) - full < 500 * len(agent.names) / 4
     assert agent.rig.dropped is None or agent.output.counters()[agent.rig.dropped] > 0

@@ -15,9 +15,10 @@ from tests.stored.goldens import RELEASED
 ADDED = {"age_s": (float | None, None), "trend": (Drift, Drift.OK), "rounds": (int, 7), "held": (bool, False)}
 
 
-def packed_and_read(writing, reading, one):
-    *_, chunk = writing["pack"]([tick(0, [one])])
-    return reading["Content"](chunk.blob, chunk.series.fields).result(0, 0, one.sensor)
+def packed_and_read(content, one, **renamed):
+    *_, chunk = chunks.pack([tick(0, [one])])
+    fields = " ".join(renamed.get(name, name) for name in chunk.series.fields.split())
+    return content(chunk.blob, fields).result(0, 0, one.sensor)
 
 
 def test_fields_may_be_added_removed_and_moved(monkeypatch):
@@ -26,17 +27,19 @@ def test_fields_may_be_added_removed_and_moved(monkeypatch):
     order = ["time_ns", "sensor", *reversed(list(hints)[2:])]
     fields = [(name, hints[name]) for name in order] + [(name, kind) for name, (kind, _) in ADDED.items()]
     later_result = NamedTuple("later_result", fields)
-    later_result.__new__.__defaults__ = tuple(default for _, default in ADDED.values())
+    later_result.__new__.__defaults__ = (None,) * len(order) + tuple(default for _, default in ADDED.values())
     monkeypatch.setattr("edge_agent.core.result.Result", later_result)
-    now, later = vars(chunks), runpy.run_path(chunks.__file__)
+    later = runpy.run_path(chunks.__file__)["Content"]
 
     old = result(0, 50.0, suspect="dp", suspect_error=0.25, suspect_since_ns=2**62 + 1)
     shared = {name: getattr(old, name) for name in order}
-    new = later_result(**shared, age_s=1.5, trend=Drift.ALARM, rounds=0, held=True)
     # As text, which also tells a word from its enum.
-    assert repr(packed_and_read(now, later, old)) == repr(later_result(**shared))
-    assert repr(packed_and_read(later, later, new)) == repr(new)
-    assert repr(packed_and_read(later, now, new)) == repr(old._replace(raw=None))
+    assert repr(packed_and_read(later, old)) == repr(later_result(**shared))
+    # As if the later release had written it, with fields of its own in the place of two of ours.
+    theirs = {"raw": "age_s", "due_ns": "rounds"}
+    stored = old._replace(raw=1.5, due_ns=0)
+    assert repr(packed_and_read(later, stored, **theirs)) == repr(later_result(**shared, age_s=1.5, rounds=0))
+    assert repr(packed_and_read(chunks.Content, stored, **theirs)) == repr(old._replace(raw=None))
 
 
 async def test_a_recording_of_format_1_is_taken_over_without_rewriting_a_chunk(tmp_path):

@@ -326,7 +326,7 @@ async def test_recording_starts_again_if_the_file_is_deleted(new_recorder, tmp_p
 
 
 async def test_a_hanging_disk_holds_up_nothing_and_the_queue_is_bounded(new_recorder, monkeypatch):
-    monkeypatch.setattr(output, "MOST_QUEUED_BYTES", 15_000)
+    monkeypatch.setattr(output, "MOST_QUEUED_BYTES", 10 * output._weight_bytes(tick(0, [result(0, 0.0)])))
     recorder = await new_recorder()
     disk = threading.Event()
     recorder._write_thread.submit(disk.wait)

@@ -1,0 +1,41 @@
+import asyncio
+import gc
+import sys
+import weakref
+
+import pytest
+
+from edge_agent.agent.timing import collector
+from tests.mqtt.rig import running
+from tests.peers.loopback import eventually
+
+
+class Connection:
+    def __init__(self, items):
+        self.items = [[self] for _ in range(items)]
+
+
+@pytest.fixture(autouse=True)
+def _brisk(monkeypatch):
+    monkeypatch.setattr(collector, "_LOOK_EVERY_S", 0)
+    monkeypatch.setattr(collector, "_LOOKS", 1)
+    collector.sweep()
+    yield
+    gc.unfreeze()
+
+
+async def test_no_collection_walks_a_large_plant(monkeypatch):
+    monkeypatch.setattr(collector, "_MOST_GROWTH", 1000)
+    async with running(collector.keep_collections_short()):
+        await asyncio.sleep(0)
+        plant = Connection(100_000)
+        assert len(gc.get_objects()) < len(plant.items) / 5
+
+
+async def test_a_frozen_cycle_is_swept_once_memory_has_grown():
+    async with running(collector.keep_collections_short()):
+        await asyncio.sleep(0.01)
+        lost = weakref.ref(Connection(sys.getallocatedblocks() // 6))
+        gc.collect()
+        assert lost()
+        await eventually(lambda: not lost())
