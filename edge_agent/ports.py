@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from edge_agent.core.actions import Action
 from edge_agent.core.alarms.alarm import Alarm
+from edge_agent.core.envelope import Envelope
 from edge_agent.core.outcome import Outcome, Tick
 from edge_agent.core.present import Present
 from edge_agent.core.result import Result
@@ -148,8 +149,11 @@ class Archive(Protocol):
         self, sensor: str, start_ns: int, end_ns: int, limit: int, *, newest_first: bool = False
     ) -> Sequence[Result]: ...
 
-    async def trend(self, sensor: str, start_ns: int, end_ns: int, points: int) -> Sequence[Result]:
-        """About `points` results over the span, oldest first, in a time that does not grow with the span."""
+    async def trend(self, sensor: str, start_ns: int, end_ns: int, step_ns: int) -> Envelope:
+        """With a step of whole minutes, in a time that grows with the number of steps and not with the span."""
+
+    async def raised(self, sensor: str, start_ns: int, end_ns: int, step_ns: int) -> Sequence[Alarm]:
+        """Of each cause, the first alarm that was raised in each step."""
 
     async def alarm_log(self, sensor: str | None, limit: int) -> Sequence[Alarm]:
         """The latest alarm changes, newest first."""

@@ -16,6 +16,7 @@ from edge_agent.agent.reporting.warnings import Warnings
 from edge_agent.agent.state.lineup import Lineup
 from edge_agent.agent.wiring import sensor_info, tag_rules
 from edge_agent.core.alarms.alarm import Alarm
+from edge_agent.core.envelope import Envelope
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Result
 from edge_agent.core.sampler import Sampler
@@ -286,8 +287,12 @@ class CurrentArchive:
         archive = self._current()
         return await archive.results(sensor, start_ns, end_ns, limit, newest_first=newest_first) if archive else ()
 
-    async def trend(self, sensor: str, start_ns: int, end_ns: int, points: int) -> Sequence[Result]:
-        return await archive.trend(sensor, start_ns, end_ns, points) if (archive := self._current()) else ()
+    async def trend(self, sensor: str, start_ns: int, end_ns: int, step_ns: int) -> Envelope:
+        archive = self._current()
+        return await archive.trend(sensor, start_ns, end_ns, step_ns) if archive else Envelope.empty(step_ns)
+
+    async def raised(self, sensor: str, start_ns: int, end_ns: int, step_ns: int) -> Sequence[Alarm]:
+        return await archive.raised(sensor, start_ns, end_ns, step_ns) if (archive := self._current()) else ()
 
     async def alarm_log(self, sensor: str | None, limit: int) -> Sequence[Alarm]:
         return await archive.alarm_log(sensor, limit) if (archive := self._current()) else ()

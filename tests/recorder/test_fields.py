@@ -55,4 +55,4 @@ async def test_a_recording_of_format_1_is_taken_over_without_rewriting_a_chunk(t
     await recorder.open()
     assert await recorder.results("drifting", 0, 2**62, 100) == unmigrated != []
     await recorder.close()
-    assert version == 1 and stored() == (2, before)
+    assert version == 1 and stored() == (3, before)

@@ -17,7 +17,7 @@ from edge_agent.core.result import BestSource, Drift, Health, Result
 from edge_agent.plugins.recorder import output
 from edge_agent.plugins.recorder.output import Recorder
 from edge_agent.plugins.recorder.settings import Recording
-from edge_agent.storage.recorder import chunks, reader
+from edge_agent.storage.recorder import chunks
 from edge_agent.tags import Quality
 from tests.peers.loopback import eventually
 from tests.recorder.ticks import at, raised, result, sensor, tick
@@ -131,16 +131,6 @@ async def test_after_the_clock_is_set_back_each_time_has_one_result_the_later(ne
         assert await values(recorder, limit=limit, newest_first=True) == expected[::-1][:limit]
 
 
-async def test_a_trend_unpacks_only_as_much_as_it_shows(new_recorder, monkeypatch):
-    recorder = await new_recorder()
-    await record(recorder, range(0, 600_000, 601), per_flush=1000)  # Too far apart to share a chunk.
-    unpacked = []
-    monkeypatch.setattr(reader, "Content", lambda *stored: unpacked.append(1) or chunks.Content(*stored))
-    trend = [found.value for found in await recorder.trend("mill", at(0), at(600_000), 50)]
-    assert len(trend) == len(unpacked) == 50
-    assert 11_000 < min(np.diff(trend)) <= max(np.diff(trend)) < 13_000
-
-
 async def test_the_alarm_log_is_newest_first(new_recorder):
     recorder = await new_recorder()
     acknowledged = raised().after(Event.ACKNOWLEDGED, at(5), "anna", "=1+1 <b>")
@@ -204,7 +194,7 @@ async def test_the_cap_holds_when_each_tick_is_small_and_raises_an_alarm(new_rec
             recorder.announce([raised(second=second)])
         await recorder.flush()
         assert size_on_disk(tmp_path) <= 500_000
-    assert len(await values(recorder)) > 300
+    assert len(await values(recorder)) > 200  # The summaries take a fifth.
 
 
 async def test_a_full_disk_is_said_once_and_survived_and_alarms_wait_for_room(new_recorder):
@@ -301,7 +291,7 @@ async def test_no_damage_to_the_file_stops_the_agent_or_changes_a_number(tmp_pat
         await recorder.open()
         await record(recorder, range(20, 22))
         await recorder.alarm_log(None, 5)
-        await recorder.trend("mill", at(0), at(30), 10)
+        await recorder.trend("mill", at(0), at(30), 60 * 10**9)
         assert all(at(found.value) == found.time_ns for found in await recorder.results("mill", *EVER, 100))
         await recorder.close()
 

@@ -14,6 +14,7 @@ from typing import TypeVar
 import structlog
 
 from edge_agent.core.alarms.alarm import Alarm
+from edge_agent.core.envelope import Envelope
 from edge_agent.core.outcome import Tick
 from edge_agent.core.result import Result
 from edge_agent.ports import SensorInfo
@@ -187,15 +188,14 @@ class Recorder:
         by_time = {result.time_ns: result for result in (*stored, *queued)}
         return [by_time[time_ns] for time_ns in sorted(by_time, reverse=newest_first)[:limit]]
 
-    async def trend(self, sensor: str, start_ns: int, end_ns: int, points: int) -> Sequence[Result]:
+    async def trend(self, sensor: str, start_ns: int, end_ns: int, step_ns: int) -> Envelope:
         start_ns, end_ns = within_range(start_ns), within_range(end_ns)
-        step_ns = max(1, (end_ns - start_ns) // max(1, points))
-        queued = self._queued(sensor, start_ns, end_ns)
-        stored = await self._read(lambda reader: reader.trend(sensor, start_ns, end_ns, step_ns))
-        by_step: dict[int, Result] = {}
-        for result in (*stored, *queued):
-            by_step.setdefault(result.time_ns // step_ns, result)
-        return [by_step[step] for step in sorted(by_step)]
+        queued = [(tick.frame.period_ns, tick.results) for tick in (*self._writing, *self._ticks)]
+        stored = await self._read(lambda reader: [reader.trend(sensor, start_ns, end_ns, step_ns)])
+        return (stored[0] if stored else Envelope.empty(step_ns)).continued(sensor, queued, start_ns, end_ns)
+
+    async def raised(self, sensor: str, start_ns: int, end_ns: int, step_ns: int) -> Sequence[Alarm]:
+        return await self._read(lambda reader: reader.raised(sensor, *map(within_range, (start_ns, end_ns)), step_ns))
 
     async def alarm_log(self, sensor: str | None, limit: int) -> Sequence[Alarm]:
         queued = [alarm for alarm in (*self._unwritten_alarms, *self._alarms) if sensor in (None, alarm.sensor)]

@@ -20,7 +20,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from edge_agent.core.outcome import Tick
-from edge_agent.core.result import Result
+from edge_agent.core.result import FIELDS, NO_WORD, Result
 from edge_agent.core.results import ROW_FIELDS, Results
 from edge_agent.durations import SECOND_NS
 
@@ -37,6 +37,7 @@ _NUMBERS = [name for name, kind in _TYPES.items() if kind is float]
 _STATE = [name for name in _TYPES if name not in _NUMBERS]  # These seldom change, so each combination is kept once.
 _CODED = [field.attribute for field in ROW_FIELDS if field.attribute in _STATE]  # The others are texts.
 _state_of = attrgetter(*_STATE)
+_CODES = {field.attribute: {None: NO_WORD} | {word: code for code, word in enumerate(field.words)} for field in FIELDS}
 
 
 class Series(NamedTuple):
@@ -68,6 +69,14 @@ class Content:
     def readings(self, row: int | list[int]) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
         """The values and qualities of a frame, or of several."""
         return self._numbers[row], self._codes[row]
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One field of its results by tick and sensor, as a `Row` holds it: a number, or the code of a word."""
+        place, numbers = self._fields.index(name), self._numbers.shape[-1]
+        if place < numbers:
+            return self._numbers[..., place]
+        codes = np.array([_CODES[name][state[place - numbers]] for state in self._states])
+        return np.asarray(codes[self._codes])
 
     def result(self, row: int, column: int, sensor: str) -> Result:
         numbers, code = self._numbers[row, column].tolist(), self._codes[row, column]

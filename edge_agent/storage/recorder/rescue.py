@@ -12,6 +12,7 @@ from edge_agent.storage.recorder import schema
 from edge_agent.storage.recorder.chunks import FRAMES, RESULTS, Content
 from edge_agent.storage.recorder.exclusions import ALARM, MAINTENANCE, SUSPECT
 from edge_agent.storage.recorder.reader import read_alarm, upgrade_view
+from edge_agent.storage.recorder.summaries import summarised_until, unpack_cells
 from edge_agent.storage.salvage import open_damaged, readable_rows
 
 _GARBLED = *schema.READ_ERRORS, zlib.error, AttributeError
@@ -32,6 +33,16 @@ def rescue(damaged: Path, new: sqlite3.Connection) -> None:
             return chunk_id, series, times_ns[0], times_ns[-1], blob
 
         _copy(new, "chunks", readable_rows(old, "chunks"), chunk)
+
+        def summary(row_id: int, series: int, step_ns: int, time_ns: int, blob: bytes) -> _Row:
+            _require(series in fields and unpack_cells(step_ns, time_ns, blob) is not None)
+            return row_id, series, step_ns, time_ns, blob
+
+        _copy(new, "summaries", readable_rows(old, "summaries"), summary)
+        with suppress(*schema.READ_ERRORS), new:
+            # The ids of lost chunks are given out again.
+            newest = new.execute("SELECT ifnull(max(id), 0) FROM chunks").fetchone()[0]
+            new.execute("INSERT INTO summarised VALUES (1, ?)", (min(summarised_until(old), newest),))
         _copy(new, "alarms", readable_rows(old, "alarms"), _alarm)
         for table, whole in (("exclusions", _exclusion), ("sensors", _sensor)):
             for order in ("", "ORDER BY 1 DESC, 2 DESC"):  # From both ends towards the damage.

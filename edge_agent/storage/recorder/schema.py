@@ -19,8 +19,23 @@ def _name_the_fields(db: sqlite3.Connection) -> sqlite3.Connection:
     return db
 
 
+_SUMMARIES = (
+    "CREATE {}TABLE summaries (id INTEGER PRIMARY KEY, series INTEGER, step_ns INTEGER, time_ns INTEGER, blob BLOB)",
+    "CREATE UNIQUE INDEX summaries_by_time ON summaries (series, step_ns, time_ns)",
+    "CREATE INDEX summaries_by_age ON summaries (step_ns)",
+    "CREATE {}TABLE summarised (id INTEGER PRIMARY KEY, chunk INTEGER)",
+)
+
+
+def _add_summaries(db: sqlite3.Connection) -> sqlite3.Connection:
+    for_reader = db.execute("SELECT 1 FROM sqlite_temp_master WHERE name = 'series'").fetchone()
+    for statement in _SUMMARIES:
+        db.execute(statement.format("TEMP " if for_reader else ""))
+    return db
+
+
 # A reader may not write, so it migrates a copy of `series`. A migration of another table needs a copy of that too.
-FORMAT = Format((_name_the_fields,))
+FORMAT = Format((_name_the_fields, _add_summaries))
 
 # A chunk's id is the order of recording, which a step of the clock cannot upset.
 TABLES = """
@@ -36,7 +51,7 @@ CREATE TABLE exclusions (
 ) WITHOUT ROWID;
 CREATE INDEX exclusions_by_chunk ON exclusions (chunk);
 CREATE TABLE sensors (name TEXT PRIMARY KEY, units TEXT);
-"""
+""" + "".join(f"{statement.format('')};" for statement in _SUMMARIES)
 
 # Besides those of SQLite and the disk, the errors that a damaged row causes.
 WRITE_ERRORS = *UNREADABLE, OSError, OtherVersionError

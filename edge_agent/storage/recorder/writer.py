@@ -15,12 +15,13 @@ from edge_agent.storage.recorder import schema
 from edge_agent.storage.recorder.chunks import Chunk, Series, pack
 from edge_agent.storage.recorder.exclusions import Exclusions
 from edge_agent.storage.recorder.rescue import rescue
+from edge_agent.storage.recorder.summaries import Summariser
 from edge_agent.storage.salvage import files_of, move_aside
 from edge_agent.storage.sqlite_file import PAGE_BYTES, file_bytes, free_bytes, oldest_until, prepare, used_bytes
 
 SPARE_BYTES = 100_000_000  # Left free on the disk: the checkpoint and the outbox matter more than history.
 _CACHED_PAGES = 64  # The writer appends, so a larger cache would only fill with pages that it never reads again.
-OVERHEAD_BYTES = 100_000  # SQLite's index of its log, and the index pages that any write touches.
+OVERHEAD_BYTES = 130_000  # SQLite's index of its log, and the pages of indexes and summaries that any write touches.
 ALARM_BYTES = 600  # About the size of one change. The alarm log may take a tenth of the cap.
 
 
@@ -35,6 +36,7 @@ class Writer:
         self._series: dict[Series, int] = {}
         self._described: Sequence[SensorInfo] | None = None
         self._exclusions = Exclusions()
+        self._summariser = Summariser(max_bytes)
         self.size_bytes = 0
         self.short_of_disk = False
 
@@ -54,6 +56,7 @@ class Writer:
                 rows = [(*exclusion, newest) for exclusion in exclusions]
                 connection.executemany("REPLACE INTO exclusions VALUES (?, ?, ?, ?, ?)", rows)
                 self._add_alarms(connection, alarms)
+                self._summariser.follow(connection, chunks)
             self._described = sensors
             self.size_bytes = sum(file.stat().st_size for file in files_of(self._path))
         except schema.WRITE_ERRORS:
@@ -74,6 +77,7 @@ class Writer:
             self._connection.close()
         self._connection = self._described = None
         self._series.clear()
+        self._summariser = Summariser(self._max_bytes)
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -128,7 +132,10 @@ class Writer:
         with connection:
             connection.execute("DELETE FROM chunks WHERE id <= ?", (last,))
             connection.execute("DELETE FROM exclusions WHERE chunk <= ?", (last,))
-            unused = "NOT EXISTS (SELECT 1 FROM chunks WHERE chunks.series = series.id)"
+            unused = " AND ".join(
+                f"NOT EXISTS (SELECT 1 FROM {table} WHERE {table}.series = series.id)"
+                for table in ("chunks", "summaries")
+            )
             if connection.execute(f"DELETE FROM series WHERE {unused}").rowcount:
                 self._series.clear()
         return max(1, free_bytes(connection) - free_before)
