@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
+def as_text(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula, or would lose an apostrophe from."""
+    return f"'{cell}" if cell.startswith("'") or cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def natural_order(name: str) -> tuple[tuple[str | int, ...], str]:
     """A sort key that puts `mill2` before `mill10`, whatever their case."""
     parts = re.split("([0-9]{1,18})", name.casefold())

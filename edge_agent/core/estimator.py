@@ -178,7 +178,7 @@ class Estimator:
         return int(self._plan.verdict_delay_ticks if of_verdict else self._plan.failure_delay_ticks)
 
     def wear(self, now: Moment) -> Wear:
-        return wear_of(self.state, self._means, now)
+        return wear_of(self._plan, self.state, self._means, now)
 
     def set_maintenance(self, on: bool) -> None:
         self._states["maintenance"] = on

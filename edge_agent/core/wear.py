@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from edge_agent.core.outcome import Moment
+from edge_agent.core.tick.plan import Plan
 from edge_agent.core.tick.state import State
 from edge_agent.durations import SECOND_NS
 from edge_agent.kernels import Floats
@@ -14,11 +15,12 @@ class Wear(NamedTuple):
     times_ns: list[int]  # UTC.
     errors: list[float]
     proportional: bool  # An error is a share of the true value, and otherwise in the target's unit.
-    scale: float  # The usual size, in the target's unit, of an error of 1.
+    limit: float | None  # The drift limit at the usual load, as such an error.
 
 
-def wear_of(state: State, means: Floats, now: Moment) -> Wear:
+def wear_of(plan: Plan, state: State, means: Floats, now: Moment) -> Wear:
     began_ns = int(state.trend.began_ns) + now.time_ns - now.steady_ns
     seconds, errors, _ = means[: state.trend.means].T.tolist()
     times_ns = [began_ns + round(second * SECOND_NS) for second in seconds]
-    return Wear(times_ns, errors, bool(state.correction.proportional), float(state.trend.scale))
+    scale, tolerance = state.trend.scale, max(plan.tolerance, plan.tolerance_share * state.trend.reading)
+    return Wear(times_ns, errors, bool(state.correction.proportional), float(tolerance / scale) if scale else None)

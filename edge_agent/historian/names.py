@@ -3,17 +3,12 @@
 import re
 
 from edge_agent.historian.words import COUNTER_NAMES, is_time_name, key
+from edge_agent.phrases import as_text
 
 QUALITY_SUFFIX = ".quality"
 EXCLUDE_SUFFIX = ".exclude"
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _WITH_UNIT = re.compile(r"(.*\S)\s+\[([^\[\]]*)\]", re.DOTALL)
-
-
-def as_text(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula, or would lose an apostrophe from."""
-    return f"'{cell}" if cell.startswith("'") or cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
 def from_text(cell: str) -> str:

@@ -11,8 +11,8 @@ import polars as pl
 from edge_agent.core.reasons import suspect_name
 from edge_agent.core.result import FIELDS, NO_TIME, NO_WORD, Field, Kind, spelt
 from edge_agent.durations import SECOND_NS
-from edge_agent.historian.names import as_text
 from edge_agent.kernels import Ints
+from edge_agent.phrases import as_text
 from edge_agent.replay.traces import Trace, reason_of
 
 

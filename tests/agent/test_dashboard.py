@@ -26,7 +26,7 @@ async def test_it_works_with_the_recorder_off_and_follows_a_reload(mill, ids):
         assert 'edge_agent_drift{sensor="mill"} 2.0' in await get(port, "/metrics")
         now = (await get(port, "/api/overview"))["agent"]["now"]
         trend = await get(port, f"/api/trend?sensor=mill&start={now - 60_000}&end={now}")
-        assert trend["value"][-1] == pytest.approx(100, abs=1)
+        assert trend["columns"]["value"][-1] == pytest.approx(100, abs=1)
 
         mill.config["sensors"]["next"] = {"model": "next.npz"}
         mill.save()

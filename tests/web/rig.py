@@ -8,6 +8,7 @@ import aiohttp
 
 from edge_agent.agent.supervisor import CurrentArchive
 from edge_agent.core.present import Present
+from edge_agent.core.wear import Wear
 from edge_agent.errors import InputError
 from edge_agent.plugins.dashboard.output import DashboardOutput
 from edge_agent.plugins.dashboard.settings import Dashboard
@@ -41,6 +42,7 @@ class Rig:
         recorder_off = CurrentArchive(lambda: None)
         card = card or {"facts": [["Method", "linear"]], "listings": [], "remarks": []}
         self.present = Present()
+        self.wears = {}
         services = Services(
             operate=None,
             commands=NoCommands(),
@@ -50,7 +52,7 @@ class Rig:
             vitals=lambda: self.vitals,
             sources={},
             card_of=lambda _: card,
-            wear_of=None,
+            wear_of=lambda name: self.wears.get(name, Wear([], [], True, None)),
         )
         self.output = DashboardOutput(self.settings, None, services)
         self.output.describe(sensors, [])

@@ -103,10 +103,10 @@ async def test_a_page_hides_its_values_while_it_cannot_know_them(page, address, 
 
         async def is_live():
             await expect(page.locator("main")).to_contain_text("123.4")
-            await expect(page.get_by_role("alert")).to_be_hidden()
+            await expect(page.locator("#outage")).to_be_hidden()
 
         async def says(text):
-            await expect(page.get_by_role("alert")).to_contain_text(text)
+            await expect(page.locator("#outage")).to_contain_text(text)
             assert not re.search(r"123\.[49]|7\.77|Good", await page.locator("main").inner_text())
             assert (await page.title()).startswith("NOT LIVE")
 
@@ -180,12 +180,12 @@ async def test_the_past_can_be_paged_zoomed_and_read_off(page, tmp_path):
         under = page.locator(".under")
         await expect(under).to_contain_text("nothing was recorded")
         await page.get_by_role("button", name="1 h").click()
-        await expect(under).to_contain_text("one result in every 6 s")
+        await expect(under).to_contain_text("mean and extremes of every 5 s")
         assert len(await strokes(page)) == 1
 
         box = await page.locator(".u-over").first.bounding_box()
         await page.mouse.move(box["x"] + 0.65 * box["width"], box["y"] + 50)
-        await expect(page.locator(".key").first).to_contain_text("Estimate66.6")
+        await expect(page.locator(".readout")).to_contain_text("Estimate66.6")
         await page.mouse.down()
         await page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 50, steps=3)
         await page.mouse.up()
@@ -195,5 +195,5 @@ async def test_the_past_can_be_paged_zoomed_and_read_off(page, tmp_path):
         await expect(under).to_contain_text("nothing was recorded")
 
         await page.goto(f"{rig.url}/#/sensor/gone%")
-        await expect(page.get_by_role("alert")).to_contain_text("No such sensor")
+        await expect(page.locator("#outage")).to_contain_text("No such sensor")
     await recorder.close()

@@ -83,6 +83,9 @@ async def test_it_is_read_only_and_a_wrong_request_gets_a_plain_refusal(caplog):
             ("GET", "/api/sensor?sensor=kiln", 404),
             ("GET", "/api/overview?page=-1", 400),
             ("GET", "/api/overview?group=red", 400),
+            ("GET", "/api/standing?list=red", 400),
+            ("GET", "/api/alarms?rows=0", 200),
+            ("GET", "/api/trend?sensor=mill&start=9999999999999&end=9999999999999&step=9999999999999", 200),
             ("GET", "/api/trend?sensor=mill&start=²&end=5", 400),
             ("GET", "/api/trend?sensor=mill&start=9&end=5", 400),
             ("GET", "/api/trend?sensor=mill&start=0&end=9999999999999&step=0", 200),
@@ -97,7 +100,7 @@ async def test_it_is_read_only_and_a_wrong_request_gets_a_plain_refusal(caplog):
 
 
 async def test_the_overview_puts_the_most_urgent_first():
-    names = ["a_normal", "b_stopped", "c_uncertain", "d_bad", "e_acknowledged", "f_input", "g_drift"]
+    names = ["b_stopped", "a_normal", "c_uncertain", "d_bad", "e_acknowledged", "f_input", "g_drift"]
     async with Rig([slow_sensor(name) for name in names]) as rig:
         special = {
             "b_stopped": result(0, None, name="b_stopped", health=Health.OFF_SPEC),
@@ -179,9 +182,10 @@ async def test_a_trend_joins_the_recorder_to_memory_and_keeps_gaps(tmp_path, mon
         trend = await rig.json("/api/trend", sensor="mill", start=ms(0), end=ms(99))
         coarse = await rig.json("/api/trend", sensor="mill", start=ms(0), end=ms(95), step=20_000)
     await recorder.close()
-    assert trend["time"] == [ms(second) for second in seconds]
-    assert trend["value"] == [None if second == 10 else second for second in seconds]
-    assert coarse["value"] == [0, 20, 60, 80]
+    assert trend["columns"]["time"] == [ms(second) for second in seconds]
+    assert trend["columns"]["value"] == [None if second == 10 else second for second in seconds]
+    shown = {name: coarse["columns"][name] for name in ("value_least", "value_most", "missing_ms")}
+    assert shown == {"value_least": [0, 60], "value_most": [39, 95], "missing_ms": [21_000, 0]}
 
 
 async def test_memory_is_bounded_however_long_it_runs():
@@ -190,7 +194,7 @@ async def test_memory_is_bounded_however_long_it_runs():
         for second in range(50):
             rig.offer(*(result(second, 1.0, name=name) for name in names))
         trend = await rig.json("/api/trend", sensor="s5", start=ms(0), end=ms(50))
-    assert trend["time"] == [ms(second) for second in range(29, 50)]
+    assert trend["columns"]["time"] == [ms(second) for second in range(28, 50)]
 
 
 async def test_a_stuck_disk_holds_up_no_live_value_and_its_queue_is_bounded(monkeypatch):
@@ -220,7 +224,7 @@ async def test_the_loop_is_given_back_between_the_slices_of_a_large_answer(monke
             await asyncio.sleep(0)
             between.append(len(looked_at))
             looked_at.clear()
-    assert sum(between) >= 3000
+    assert 1000 <= sum(between) < 2000  # The viewers share one survey.
     assert max(between) <= pacing.SLICE
 
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from edge_agent.core.result import Result
 from edge_agent.durations import format_duration, format_time
 from edge_agent.errors import InputError
-from edge_agent.historian.names import as_text
 from edge_agent.historian.table import Table
 from edge_agent.historian.writing.write import Row, table_writer
+from edge_agent.phrases import as_text
 from edge_agent.storage.formats import OtherVersionError
 from edge_agent.storage.output_file import replacing
 from edge_agent.storage.recorder import schema

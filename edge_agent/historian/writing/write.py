@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edge_agent.durations import SECOND_NS, to_datetime
-from edge_agent.historian.names import EXCLUDE_SUFFIX, QUALITY_SUFFIX, as_text, heading_of
+from edge_agent.historian.names import EXCLUDE_SUFFIX, QUALITY_SUFFIX, heading_of
+from edge_agent.phrases import as_text
 from edge_agent.storage.output_file import replacing
 from edge_agent.tags import Quality
 

@@ -7,7 +7,7 @@ from edge_agent.core.alarms.alarm import SEVERITY, Alarm, AlarmState, Cause
 from edge_agent.core.result import PROCESS, UNKNOWN, Health, ModelHealth, Result
 from edge_agent.plugins.dashboard.board import TagState
 from edge_agent.ports import InputInfo
-from edge_agent.tags import Quality
+from edge_agent.tags import Quality, lost_link
 
 GROUPS = ("alarm", "attention", "idle", "normal")  # The most urgent first.
 TITLES = {
@@ -30,18 +30,20 @@ class Condition(NamedTuple):
     rank: int = 0  # Within its group; lowest first.
 
 
-def of_alarm(alarm: Alarm) -> Condition:
-    title, priority = TITLES[alarm.cause], _PRIORITY[alarm.cause]
-    detail = alarm.message
+_NORMAL = Condition("normal", "none", "Normal")
+
+
+def of_alarm(alarm: Alarm, title: str | None = None) -> Condition:
+    title, priority, detail = title or TITLES[alarm.cause], _PRIORITY[alarm.cause], alarm.message
     match alarm.state:
         case AlarmState.ACTIVE:
             return Condition("alarm", f"p{priority}", title, detail, priority)
         case AlarmState.ACKNOWLEDGED:
             return Condition("alarm", f"p{priority}", f"{title}, acknowledged", detail, 10 + priority)
         case AlarmState.RETURNED:
-            return Condition("attention", "returned", f"{title}, returned", "Back to normal; not yet acknowledged", 4)
+            return Condition("attention", "returned", f"{title}, returned", "Back to normal; not yet acknowledged", 5)
         case AlarmState.SHELVED:
-            return Condition("attention", "held", f"{title}, shelved", detail, 5)
+            return Condition("attention", "held", f"{title}, shelved", detail, 2 if alarm.active else 6)
         case _:
             return Condition("idle", "held", f"{title}, suppressed", detail, 9)
 
@@ -51,8 +53,19 @@ def urgency(condition: Condition) -> tuple[int, int]:
 
 
 def of_sensor(result: Result | None, alarms: Iterable[Alarm]) -> Condition:
-    own = _of_result(result)
-    return min([own, *map(of_alarm, alarms)], key=urgency) if alarms else own
+    return min(all_of_sensor(result, alarms), key=urgency)
+
+
+def all_of_sensor(result: Result | None, alarms: Iterable[Alarm]) -> list[Condition]:
+    """The alarms under a lost link are left out, since the link has one for them all."""
+    return [_of_result(result), *(of_alarm(alarm) for alarm in alarms if not alarm.link)]
+
+
+def link_of(result: Result | None, alarms: Iterable[Alarm]) -> str | None:
+    """The lost link that a sensor suffers from. Its result names it before any alarm does."""
+    if result is None or (result.quality is Quality.GOOD and result.hard is not None):
+        return None
+    return lost_link(result.reason) or next((alarm.link for alarm in alarms if alarm.active and alarm.link), None)
 
 
 def _of_result(result: Result | None) -> Condition:
@@ -69,12 +82,12 @@ def _of_result(result: Result | None) -> Condition:
         return Condition("attention", "bad", "Hard sensor not good", reason, 1)
     if result.quality is Quality.UNCERTAIN:
         label = "Uncertain, retrain" if result.model_health is ModelHealth.RETRAIN else "Uncertain"
-        return Condition("attention", "doubt", label, reason, 3)
+        return Condition("attention", "doubt", label, reason, 4)
     if suspect := result.suspect:
-        return Condition("attention", "doubt", "Suspect", _SUSPECTS.get(suspect, f"{suspect} seems to read wrong"), 2)
+        return Condition("attention", "doubt", "Suspect", _SUSPECTS.get(suspect, f"{suspect} seems to read wrong"), 3)
     if result.model_health is ModelHealth.RETRAIN:
-        return Condition("attention", "doubt", "Retrain", (result.model_concern or "").capitalize(), 6)
-    return Condition("normal", "none", "Normal")
+        return Condition("attention", "doubt", "Retrain", (result.model_concern or "").capitalize(), 7)
+    return _NORMAL
 
 
 def of_input(info: InputInfo, state: TagState, result: Result) -> Condition:

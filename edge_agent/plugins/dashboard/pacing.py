@@ -17,8 +17,8 @@ class BusyError(Exception):
     """Too many requests are waiting already."""
 
 
-def slices(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    return (items[start : start + SLICE] for start in range(0, len(items), SLICE))
+def slices(items: Sequence[Item], size: int = SLICE) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 class Pacer:

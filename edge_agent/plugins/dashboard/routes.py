@@ -11,10 +11,11 @@ from aiohttp.typedefs import Handler
 
 from edge_agent.plugins.dashboard import metrics
 from edge_agent.plugins.dashboard.acting import Acting
+from edge_agent.plugins.dashboard.alarm_views import LISTS
 from edge_agent.plugins.dashboard.board import Board, Track
-from edge_agent.plugins.dashboard.condition import GROUPS
 from edge_agent.plugins.dashboard.gate import Gate
 from edge_agent.plugins.dashboard.pacing import BusyError, Pacer
+from edge_agent.plugins.dashboard.questions import Filter, Json, whole
 from edge_agent.plugins.dashboard.settings import Dashboard
 from edge_agent.plugins.dashboard.views import Views
 from edge_agent.ports import Services
@@ -39,8 +40,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _LARGEST_BODY_BYTES = 16_384
-_MOST_FILTER_WORDS = 10
-_MOST_DIGITS = 13  # Milliseconds until the year 2286.
 
 _json = partial(web.json_response, dumps=partial(json.dumps, allow_nan=False, separators=(",", ":")))
 
@@ -55,7 +54,7 @@ class Routes:
         self._card = services.card_of
         self._pacer = Pacer()
         self._metrics_pacer = Pacer()  # Its own, so that many viewers cannot make a scrape time out.
-        self._views = Views(board, services.vitals, services.archive, self._pacer)
+        self._views = Views(board, services.vitals, services.archive, services.wear_of, self._pacer)
         self._names = {"localhost", socket.gethostname().lower(), settings.host, *settings.hosts}
         self._files = {
             path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _TYPES[path.suffix])
@@ -75,6 +74,11 @@ class Routes:
                 *self.gate.routes(),
                 *self._acting.routes(),
                 web.get("/api/overview", self._overview),
+                web.get("/api/agent", self._agent),
+                web.get("/api/standing", self._standing),
+                web.get("/api/maintenance", self._maintenance),
+                web.get("/api/maintenance.csv", self._spreadsheet),
+                web.get("/api/report", self._report),
                 web.get("/api/alarms", self._alarm_log),
                 web.get("/api/sensor", self._sensor),
                 web.get("/api/trend", self._trend),
@@ -126,25 +130,47 @@ class Routes:
         body = await metrics.exposition(self._board, self._vitals, self._metrics_pacer)
         return web.Response(body=body, headers={hdrs.CONTENT_TYPE: metrics.CONTENT_TYPE})
 
+    async def _with_agent(self, view: Json) -> web.Response:
+        return _json(view | {"agent": await self._views.agent()})
+
+    async def _agent(self, _: web.Request) -> web.Response:
+        return await self._with_agent({})
+
     async def _overview(self, request: web.Request) -> web.Response:
-        group = request.query.get("group") or None
-        if group not in (None, *GROUPS):
-            raise web.HTTPBadRequest(text=f"group is one of {', '.join(GROUPS)}.\n")
-        words = request.query.get("filter", "").casefold().split()[:_MOST_FILTER_WORDS]
-        return _json(await self._views.overview(words, group, _whole(request, "page", "0")))
+        return await self._with_agent(await self._views.overview(Filter.of(request), whole(request, "page", "0")))
+
+    async def _standing(self, request: web.Request) -> web.Response:
+        if (name := request.query.get("list", LISTS[0])) not in LISTS:
+            raise web.HTTPBadRequest(text=f"list is one of {', '.join(LISTS)}.\n")
+        rows = whole(request, "rows", "100")
+        return await self._with_agent(await self._views.alarms.listed(name, Filter.of(request), rows))
 
     async def _alarm_log(self, request: web.Request) -> web.Response:
-        return _json(await self._views.alarm_log(request.query.get("sensor")))
+        rows = whole(request, "rows", "100")
+        return _json(await self._views.alarms.log(request.query.get("sensor"), Filter.of(request), rows))
+
+    async def _maintenance(self, request: web.Request) -> web.Response:
+        page = whole(request, "page", "0")
+        return await self._with_agent(await self._views.maintenance.page(Filter.of(request), page))
+
+    async def _report(self, request: web.Request) -> web.Response:
+        return web.json_response(text=await self._views.maintenance.report(Filter.of(request)))
+
+    async def _spreadsheet(self, request: web.Request) -> web.Response:
+        body = await self._views.maintenance.spreadsheet(Filter.of(request))
+        saved = {hdrs.CONTENT_DISPOSITION: 'attachment; filename="maintenance.csv"'}
+        return web.Response(body=body, content_type="text/csv", charset="utf-8", headers=saved)
 
     async def _sensor(self, request: web.Request) -> web.Response:
         view = await self._views.sensor(track := self._track(request))
-        return _json(view | {"controls": self._acting.controls(track.info.name)})
+        return await self._with_agent(view | {"controls": self._acting.controls(track.info.name)})
 
     async def _trend(self, request: web.Request) -> web.Response:
-        start_ms, end_ms = _whole(request, "start"), _whole(request, "end")
+        start_ms, end_ms = whole(request, "start"), whole(request, "end")
         if end_ms < start_ms:
             raise web.HTTPBadRequest(text="end is before start.\n")
-        return _json(await self._views.trend(self._track(request), start_ms, end_ms, _whole(request, "step", "1")))
+        step_ms = whole(request, "step", "1")
+        return _json(await self._views.trends.trend(self._track(request), start_ms, end_ms, step_ms))
 
     async def _model_card(self, request: web.Request) -> web.Response:
         async with self._pacer.turn():
@@ -154,13 +180,6 @@ class Routes:
         if track := self._board.tracks.get(request.query.get("sensor", "")):
             return track
         raise web.HTTPNotFound(text="This agent has no sensor of that name.\n")
-
-
-def _whole(request: web.Request, name: str, default: str = "") -> int:
-    written = request.query.get(name, default)
-    if not (written.isascii() and written.isdigit() and len(written) <= _MOST_DIGITS):
-        raise web.HTTPBadRequest(text=f"{name} is a whole number of up to {_MOST_DIGITS} digits.\n")
-    return int(written)
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:

@@ -195,7 +195,8 @@ class Recorder:
         return (stored[0] if stored else Envelope.empty(step_ns)).continued(sensor, queued, start_ns, end_ns)
 
     async def raised(self, sensor: str, start_ns: int, end_ns: int, step_ns: int) -> Sequence[Alarm]:
-        return await self._read(lambda reader: reader.raised(sensor, *map(within_range, (start_ns, end_ns)), step_ns))
+        start_ns, end_ns = within_range(start_ns), within_range(end_ns)
+        return await self._read(lambda reader: reader.raised(sensor, start_ns, end_ns, step_ns))
 
     async def alarm_log(self, sensor: str | None, limit: int) -> Sequence[Alarm]:
         queued = [alarm for alarm in (*self._unwritten_alarms, *self._alarms) if sensor in (None, alarm.sensor)]

@@ -149,7 +149,7 @@ class Reader:
                 series: self._connection.execute(query, (series, stored_ns, start_ns, end_ns)).fetchall()
                 for series in places
             }
-        entries, sampled = [], False
+        entries, sampled = list[Entry](), False
         for series, column in places.items():
             found = {
                 time_ns: cells[column]

@@ -15,12 +15,11 @@ from operator import itemgetter
 import numpy as np
 
 from edge_agent.core.envelope import FIGURES, cells_of, fold
-from edge_agent.durations import SECOND_NS
+from edge_agent.durations import HOUR_NS, MINUTE_NS
 from edge_agent.kernels import Floats, Ints
 from edge_agent.storage.recorder.chunks import RESULTS, Chunk, Content
 
-MINUTE_NS = 60 * SECOND_NS
-STEPS_NS = MINUTE_NS, 10 * MINUTE_NS, 60 * MINUTE_NS, 720 * MINUTE_NS  # Each divides the next.
+STEPS_NS = MINUTE_NS, 10 * MINUTE_NS, HOUR_NS, 12 * HOUR_NS  # Each divides the next.
 _CAP_PER_STEP = 20  # So together they take a fifth of the cap at most.
 _ROW_BYTES = 80  # Beside the blob, with the indexes.
 _CATCH_UP_CHUNKS = 500  # At each write.

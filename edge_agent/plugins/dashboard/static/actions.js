@@ -4,7 +4,7 @@
 import { candidateOf, comparison, doubt, outcome, progress } from "./comparison.js";
 import { h } from "./dom.js";
 import { Refusal, checkField, choiceField, numberField, openDialog, samplingField, settle, settling, tell, textField, timeField } from "./form.js";
-import { instant, number, signed, zone } from "./format.js";
+import { instant, number, signed } from "./format.js";
 import { HOW_TO_ADD, NoAnswer, may, post, session, signIn } from "./session.js";
 
 const SHELF = { "30min": "30 minutes", "2h": "2 hours", "8h": "8 hours", "1d": "1 day", "3d": "3 days", "7d": "7 days" };
@@ -39,7 +39,6 @@ function giver(command, fixed, report) {
 }
 
 const comment = () => textField("comment", "Comment", { maxlength: 500 });
-const when = (time) => `${instant(time)} ${zone(time)}`;
 
 /** For one alarm, as the agent sends it. One without a sensor stands for all that a lost link has raised. */
 export function alarmActions(alarm, answering) {
@@ -54,7 +53,7 @@ export function alarmActions(alarm, answering) {
       text: "It is set aside for everyone, and comes back by itself.",
       fields: [choiceField("duration", "For", SHELF, "8h"), comment()],
       confirm: "Shelve",
-      submit: giver("shelve", { sensor, cause }, ({ until }) => `Shelved the ${what} until ${when(until)}.`),
+      submit: giver("shelve", { sensor, cause }, ({ until }) => `Shelved the ${what} until ${instant(until)}.`),
     });
   const buttons = [
     !alarm.acknowledged && state !== "shelved" && offer("ack", "Acknowledge", acknowledge, true),
@@ -83,7 +82,7 @@ export function sensorActions(sensor, answering) {
     offer("accept", "Accept new normal", accept),
     controls.retraining?.state === "running" ? offer("stop_retraining", "Stop retraining", stop) : offer("retrain", "Retrain", retrain, needsModel),
     controls.acceptances > 0 && offer("accept", "Undo acceptance", undo),
-    until && h("span.quiet", `Calibration is open until ${when(until)}`),
+    until && h("span.quiet", `Calibration is open until ${instant(until)}`),
   ].filter(Boolean);
   return [buttons.length > 0 && h("div.acts", { role: "group", "aria-label": "Actions" }, buttons), models(sensor, offer)];
 }
@@ -121,7 +120,7 @@ function sample(sensor, give) {
     const effect = answer.waits
       ? "It is set aside, because the inputs were abnormal then."
       : `The correction goes from ${signed(answer.old_bias, sensor.span)} to ${amount(answer.bias, sensor, signed)}.`;
-    const entered = `Entered ${amount(answer.sample, sensor)} for ${when(answer.taken)}, when the estimate was ${amount(answer.estimate, sensor)}.`;
+    const entered = `Entered ${amount(answer.sample, sensor)} for ${instant(answer.taken)}, when the estimate was ${amount(answer.estimate, sensor)}.`;
     return `${entered} ${effect}${answer.new_normal ? " The new conditions now count as normal." : ""}`;
   }
   return {
@@ -138,7 +137,7 @@ const openCalibration = (sensor, give) => ({
   text: `Until you close it or its time is up, the alarms of ${sensor.name} are suppressed and nothing is judged.`,
   fields: [choiceField("duration", "For at most", SHELF, "2h"), numberField("as_found", "As found"), comment()],
   confirm: "Open calibration",
-  submit: give({}, (answer) => `Calibration is open until ${when(answer.until)}. ${readings(answer, "found", sensor)}`),
+  submit: give({}, (answer) => `Calibration is open until ${instant(answer.until)}. ${readings(answer, "found", sensor)}`),
 });
 
 const closeCalibration = (sensor, give) => ({

@@ -1,14 +1,18 @@
 // Chooses the page, keeps asking the agent, and decides whether what was last heard may be shown as live.
 
+import { address } from "./address.js";
+import { alarmPage } from "./alarms.js";
 import { Unanswered } from "./ask.js";
 import { fill, h } from "./dom.js";
-import { clock, instant, zone } from "./format.js";
+import { clock, count, instant, zone } from "./format.js";
+import { maintenancePage, reportPage } from "./maintenance.js";
 import { overviewPage } from "./overview.js";
 import { mark } from "./parts.js";
 import { sensorPage } from "./sensor.js";
 
 const ASK_EVERY_MS = 1000;
 const LIVE_FOR_MS = 4000;
+const PAGES = { alarms: alarmPage, maintenance: maintenancePage, report: reportPage };
 
 const part = (id) => document.getElementById(id);
 let page, heard, failure, agent, timer;
@@ -52,7 +56,7 @@ function show() {
   const answering = live || (heard && !failure && age(heard.asked) <= LIVE_FOR_MS);
   document.body.dataset.live = live;
   fill(part("outage"), trouble && [mark("bad"), h("b", trouble[0]), h("span", trouble[1])]);
-  fill(part("clock"), h("b", live ? "Live" : "Not live"), live && `${clock(agent.now)} ${zone(agent.now)}`);
+  fill(part("clock"), h("b", live ? "Live" : "Not live"), live && [h("span", clock(agent.now)), h("span.zone", zone(agent.now))]);
   const links = answering ? agent.links : [];
   const link = ([name, fault]) => h("span", fault != null && mark("bad"), name, h("b", fault == null ? "up" : "down"));
   fill(part("links"), links.length <= 6 ? links.map(link) : h("span", `${links.length} connections`));
@@ -62,23 +66,29 @@ function show() {
     answering && agent.warnings.map((warning) => h("p", mark("doubt"), h("b", "Warning"), warning)),
   );
   if (agent) fill(part("agent"), agent.name);
-  const state = trouble ? "NOT LIVE" : heard && page.alarmed(heard.data) && "ALARM";
+  const alarms = answering ? agent.alarms : {};
+  fill(
+    part("alarm-count"),
+    alarms.standing > 0 && mark(alarms.mark ?? "returned"),
+    alarms.unacknowledged > 0 && h("b", { title: "Not acknowledged" }, `${count(alarms.unacknowledged)} new`),
+    alarms.standing > alarms.unacknowledged && h("small", `${alarms.unacknowledged ? "of" : "×"} ${count(alarms.standing)}`),
+  );
+  const state = trouble ? "NOT LIVE" : alarms.mark && "ALARM";
   document.title = [state, page.name, agent?.name ?? "edge-agent"].filter(Boolean).join(" · ");
   if (heard) page.show(heard.data, live, answering);
 }
 
-function sensorInAddress() {
-  const written = location.hash.match(/^#\/sensor\/([^?]+)/)?.[1];
-  return written && new URLSearchParams(`name=${written}`).get("name");
-}
-
 function route() {
-  const name = sensorInAddress();
+  const { section, name } = address();
   page?.close?.();
-  page = name ? sensorPage(name) : overviewPage(refresh);
+  const isSensor = section === "sensor" && name;
+  page = isSensor ? sensorPage(name) : (Object.hasOwn(PAGES, section) ? PAGES[section] : overviewPage)(refresh);
   heard = failure = null;
-  fill(part("crumb"), name);
-  document.querySelector("main").replaceChildren(...page.nodes);
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${page.tab}` ? "page" : null;
+  const main = document.querySelector("main");
+  const hadFocus = main.contains(document.activeElement);
+  main.replaceChildren(...page.nodes);
+  if (hadFocus) main.focus();
   scrollTo(0, 0);
   show();
   refresh();
@@ -89,6 +99,12 @@ function expire() {
 }
 
 addEventListener("hashchange", route);
+addEventListener("keydown", (event) => {
+  const filter = document.querySelector("input[type=search]");
+  if (event.key !== "/" || !filter || event.target.closest("input, textarea, select, dialog")) return;
+  event.preventDefault();
+  filter.focus();
+});
 addEventListener("acted", refresh);
 // A browser slows the timers of a hidden tab.
 document.addEventListener("visibilitychange", () => {

@@ -17,17 +17,49 @@ export function h(selector, ...children) {
   return node;
 }
 
-/** Change only what differs, so that a click, the focus and a selection outlive a refresh. */
+export function svg(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...present(children));
+  return node;
+}
+
+/**
+ * Change only what differs, so that a click, the focus and a selection outlive a refresh. A node with a `data-key`
+ * stays the same node wherever it moves, so the focus never slips to another alarm's button. It keeps its handlers.
+ */
 export function fill(parent, ...children) {
-  const wanted = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
-  wanted.forEach((fresh, place) => {
-    const old = parent.childNodes[place];
-    if (!old) parent.append(fresh);
-    else if (old.isEqualNode(fresh)) return;
-    else if (old instanceof Element && old.cloneNode().isEqualNode(fresh.cloneNode())) fill(old, [...fresh.childNodes]);
-    else old.replaceWith(fresh);
+  const keyOf = (node) => node.dataset?.key;
+  const before = [...parent.childNodes];
+  const keyed = new Map(before.filter(keyOf).map((node) => [keyOf(node), node]));
+  const loose = before.filter((node) => !keyOf(node)).reverse();
+  const nodes = present(children).map((child) => {
+    const fresh = child instanceof Node ? child : new Text(child);
+    const old = keyOf(fresh) ? keyed.get(keyOf(fresh)) : loose.pop();
+    keyed.delete(keyOf(fresh));
+    return old && update(old, fresh) ? old : fresh;
   });
-  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  const staying = new Set(nodes);
+  for (const node of before) if (!staying.has(node)) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    // Moving the node that has the focus would drop it, so the others move around it.
+    if (node === next || (node.parentNode === parent && node.contains(document.activeElement))) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+function update(old, fresh) {
+  if (old instanceof HTMLDetailsElement && fresh instanceof HTMLDetailsElement) fresh.open = old.open;
+  if (old.isEqualNode(fresh)) return true;
+  if (!(old instanceof Element) || old.nodeName !== fresh.nodeName) return false;
+  if (!old.cloneNode().isEqualNode(fresh.cloneNode())) {
+    if (!old.dataset.key) return false;
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  }
+  fill(old, [...fresh.childNodes]);
+  return true;
 }
 
 function present(children) {

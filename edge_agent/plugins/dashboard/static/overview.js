@@ -1,80 +1,93 @@
-// All sensors, the most urgent first. The agent filters and sorts, so a page costs the same for 10 as for 1,000.
+// All sensors: those that need someone first, then the others by plant unit.
 
+import { alarmActions } from "./actions.js";
+import { written } from "./address.js";
 import { ask } from "./ask.js";
 import { fill, h } from "./dom.js";
-import { NONE, count, number, sentence, signed } from "./format.js";
-import { NOT_LIVE, alarmLog, badge, mark, panel, residualGauge, sensorLink, table } from "./parts.js";
+import { NONE, counted, number, sentence } from "./format.js";
+import { sensorList } from "./lists.js";
+import { alarmLog } from "./log.js";
+import { NOT_LIVE, badge, panel, residualFigure, residualGauge, sensorLink, table } from "./parts.js";
 
-const GROUPS = { "": "All sensors", alarm: "In alarm", attention: "Need attention", idle: "Stopped or in maintenance", normal: "Normal" };
+const GROUPS = { alarm: "In alarm", attention: "Need attention", idle: "Stopped or in maintenance", normal: "Normal" };
 const HEADINGS = ["Sensor", "State", ">Estimate", ">Hard sensor", "Unit", "Quality", ">Residual", "Against its limit", "Detail"];
 
-// Kept while the viewer looks at a sensor and comes back.
-const query = { filter: "", group: "", page: 0 };
-
 export function overviewPage(refresh) {
-  const choose = (change) => {
-    Object.assign(query, { page: 0 }, change);
-    refresh();
-  };
-  const tiles = h("div.tiles");
-  const list = h("div.scroll.sensors");
-  const shown = h("span.note");
-  const earlier = h("button", { "aria-label": "Previous page", onclick: () => choose({ page: query.page - 1 }) }, "‹");
-  const later = h("button", { "aria-label": "Next page", onclick: () => choose({ page: query.page + 1 }) }, "›");
-  const filter = h("input", {
-    type: "search",
-    placeholder: "Filter by sensor, tag or state",
-    "aria-label": "Filter",
-    maxlength: 200,
-    value: query.filter,
-    oninput: () => choose({ filter: filter.value }),
-  });
-  const log = alarmLog(null);
-
-  function tile(group, amount, live, kind) {
-    return h(
-      "button.tile",
-      { "aria-pressed": query.group === group, onclick: () => choose({ group }) },
-      h("span.label", GROUPS[group]),
-      h("span.figure", live && amount > 0 && kind && mark(kind), live ? count(amount) : NONE),
-    );
-  }
+  const list = sensorList(GROUPS, refresh);
+  const body = h("div.scroll.sensors.cards");
+  const log = alarmLog(null, 10);
 
   function show(data, live, answering) {
-    const all = Object.values(data.counts).reduce((sum, amount) => sum + amount);
-    const last = data.first + data.sensors.length;
-    const marks = { alarm: data.highest_priority, attention: "doubt" };
-    fill(tiles, Object.keys(GROUPS).map((group) => tile(group, group ? data.counts[group] : all, live, marks[group])));
-    const rows = data.sensors.map((sensor) => row(sensor, live));
-    fill(list, rows.length ? table(HEADINGS, rows) : h("p.empty", "No sensor matches."));
-    fill(shown, last > 0 && `${count(data.first + 1)}–${count(last)} of ${count(data.matching)}`);
-    query.page = data.first / data.page_rows;
-    earlier.disabled = data.first === 0;
-    later.disabled = last >= data.matching;
+    list.show(data, live);
+    const rows = byUnit(data.sensors, live);
+    // A link stands among the sensors by its urgency, or above its own.
+    for (const link of answering ? data.links : []) {
+      const before = list.query.link ? 0 : data.sensors.filter((sensor) => isMoreUrgent(sensor.condition, link.condition)).length;
+      rows[before] = [linkRow(link, list.query.link), ...(rows[before] ?? [])];
+    }
+    fill(body, rows.length ? table(HEADINGS, rows.flat()) : h("p.empty", "No sensor matches."));
     if (answering) log.follow(data.agent.revision);
   }
 
   return {
-    nodes: [tiles, panel([h("h2", "Soft sensors"), filter, shown, h("div.buttons", earlier, later)], list), log.node],
-    ask: (patienceMs) => ask("overview", query, patienceMs),
-    alarmed: (data) => data.counts.alarm > 0,
+    tab: "",
+    nodes: [
+      list.tiles,
+      list.units,
+      panel([h("h2", "Soft sensors"), ...list.controls], body),
+      panel([h("h2", "Latest alarm changes"), h("a.note", { href: "#/alarms?list=log" }, "The whole log")], log.node),
+    ],
+    ask: (patienceMs) => ask("overview", list.query, patienceMs),
     show,
   };
 }
 
-function row(sensor, live) {
+const isMoreUrgent = (sensor, link) => sensor.group === "alarm" && (link.group !== "alarm" || sensor.rank < link.rank);
+
+/** For each sensor its row, after any heading. */
+function byUnit(sensors, live) {
+  const isCalm = (sensor) => ["idle", "normal"].includes(sensor.condition.group);
+  const calm = sensors.filter(isCalm).map((sensor) => sensor.plant_unit);
+  // A heading over each single row would only halve what fits on the screen.
+  const headed = calm.some((unit, place) => unit != null && unit === calm[place - 1]);
+  let above;
+  return sensors.map((sensor) => {
+    if (!headed || !isCalm(sensor)) return [row(sensor, live, sensor.plant_unit)];
+    const title = sensor.plant_unit == null ? "In no plant unit" : `Unit ${sensor.plant_unit}`;
+    const heading = title !== above && h("tr.heading", h("th", { colspan: HEADINGS.length, scope: "rowgroup" }, title));
+    above = title;
+    return [heading, row(sensor, live, null)].filter(Boolean);
+  });
+}
+
+function linkRow(link, opened) {
+  const [href, label] = opened === link.link ? ["#/", "Show all sensors"] : [`#/?${written({ link: link.link })}`, `Show its ${counted(link.count, "sensor")}`];
+  return h(
+    `tr.link.is-${link.condition.mark}`,
+    { "data-key": `link ${link.link}` },
+    h(
+      "td",
+      { colspan: HEADINGS.length },
+      h("div.line", badge(link.condition), h("span.message", link.condition.detail), link.count > 0 && h("a", { href }, label), link.state && alarmActions(link, true)),
+    ),
+  );
+}
+
+function row(sensor, live, plantUnit) {
   const result = live ? sensor.result : null;
   const condition = live ? sensor.condition : NOT_LIVE;
+  const unit = h("small.on-phone", sensor.unit);
   return h(
     `tr.is-${condition.mark}`,
-    h("td.name", sensorLink(sensor.name)),
-    h("td", badge(condition)),
-    h("td.number.value", number(result?.value, sensor.span)),
-    h("td.number", number(result?.hard, sensor.span)),
-    h("td.quiet", sensor.unit),
-    h(result?.quality === "good" ? "td.quiet" : "td.value", result ? sentence(result.quality) : NONE),
-    h("td.number", signed(result?.residual, sensor.span)),
-    h("td", residualGauge(result)),
-    h("td.wide", condition.detail),
+    { "data-key": sensor.name },
+    h("td.name", sensorLink(sensor.name), plantUnit != null && h("span.plant-unit", plantUnit)),
+    h("td.state", badge(condition)),
+    h("td.number.value.fact", number(result?.value, sensor.span), result?.value != null && unit),
+    h("td.number.fact", number(result?.hard, sensor.span)),
+    h("td.quiet.off-phone", sensor.unit),
+    h(result?.quality === "good" ? "td.quiet.fact" : "td.value.fact", result ? sentence(result.quality) : NONE),
+    h("td.number.fact", residualFigure(result?.residual, sensor.span, sensor.held)),
+    h("td.off-phone", residualGauge(sensor.held ? null : result)),
+    h("td.wide", condition.detail && h("div.brief", { title: condition.detail }, condition.detail)),
   );
 }

@@ -1,8 +1,7 @@
-// What both pages show: marks, gauges, tables and the alarm log.
+// What several pages show: marks, gauges and tables.
 
-import { ask, follower } from "./ask.js";
-import { fill, h } from "./dom.js";
-import { instant, sentence } from "./format.js";
+import { h } from "./dom.js";
+import { signed } from "./format.js";
 
 // Each mark has a shape and a sign of its own, so none depends on its colour.
 const SIGNS = { p1: "1", p2: "2", p3: "3", bad: "×", doubt: "?", returned: "R", held: "–", none: "" };
@@ -31,28 +30,18 @@ export function residualGauge(result) {
   return gauge(result?.residual, limit == null ? null : -limit, limit, result?.drift === "alarm" ? "p1" : "none");
 }
 
-/** A heading that starts with ">" stands over numbers. */
-export function table(headings, rows) {
-  const heading = (text) => h(text.startsWith(">") ? "th.number" : "th", { scope: "col" }, text.replace(/^>/, ""));
-  return h("table", h("thead", h("tr", headings.map(heading))), h("tbody", rows));
+/** A residual that is not being judged stands still, and must not pass for a live one. */
+export function residualFigure(residual, span, held) {
+  const title = "The last value that could be judged";
+  return held && residual != null ? h("span.held-value", { title }, `held ${signed(residual, span)}`) : signed(residual, span);
 }
 
-export function alarmLog(sensor, loaded = () => {}) {
-  const body = h("div.scroll.log", h("p.empty", "Loading…"));
-  const row = (change) =>
-    h(
-      "tr",
-      h("td.time", instant(change.time)),
-      !sensor && h("td", sensorLink(change.sensor)),
-      h("td", badge({ ...change.condition, label: change.title, mark: change.active ? change.condition.mark : "none" })),
-      h("td", sentence(change.event ?? change.state)),
-      h("td.wide", change.message, change.user && h("small", `By ${change.user}`, change.comment && `: ${change.comment}`)),
-    );
-  const follow = follower(async () => {
-    const { changes } = await ask("alarms", sensor ? { sensor } : {});
-    const headings = ["Time", !sensor && "Sensor", "Alarm", "Event", "Message"].filter(Boolean);
-    fill(body, changes.length ? table(headings, changes.map(row)) : h("p.empty", "No alarm has been logged."));
-    loaded(changes);
-  });
-  return { node: panel([h("h2", "Alarm log"), h("span.note", "Newest first")], body), follow };
+/** A heading that starts with ">" stands over numbers. On a phone a row is a card, and each cell bears its heading. */
+export function table(headings, rows) {
+  const names = headings.filter((text) => text !== false);
+  const heading = (text) => h(text.startsWith(">") ? "th.number" : "th", { scope: "col" }, text.replace(/^>/, ""));
+  for (const row of rows.filter((one) => one.cells.length === names.length)) {
+    names.forEach((text, place) => (row.cells[place].dataset.label = text.replace(/^>/, "")));
+  }
+  return h("table", h("thead", h("tr", names.map(heading))), h("tbody", rows));
 }

@@ -3,8 +3,9 @@
 import { alarmActions, sensorActions } from "./actions.js";
 import { ask, follower } from "./ask.js";
 import { fill, h } from "./dom.js";
-import { NONE, duration, instant, lately, number, sentence, signed } from "./format.js";
-import { NOT_LIVE, alarmLog, badge, gauge, mark, panel, residualGauge, table } from "./parts.js";
+import { NONE, day, dueInWords, duration, gainInWords, instant, lately, minute, number, percent, sentence } from "./format.js";
+import { alarmLog } from "./log.js";
+import { NOT_LIVE, badge, gauge, mark, panel, residualFigure, residualGauge, table } from "./parts.js";
 import { trendPanel } from "./trend.js";
 
 const STATES = { active: "Not acknowledged", acknowledged: "Acknowledged", returned: "Not acknowledged" };
@@ -16,10 +17,11 @@ export function sensorPage(name) {
   const alarms = h("div.alarms");
   const actions = h("div.actions");
   const values = h("div.tiles.values");
-  const inputs = h("div.scroll.inputs");
+  const upkeep = h("div.tiles.values");
+  const inputs = h("div.scroll.inputs", { tabindex: 0, role: "group", "aria-label": "Inputs" });
   const card = h("div.card");
   const trend = trendPanel(name);
-  const log = alarmLog(name, trend.setAlarms);
+  const log = alarmLog(name);
   const followCard = follower(
     async () => fill(card, cardParts(await ask("card", { sensor: name }))),
     () => fill(card, h("p.empty", "The model's card could not be loaded.")),
@@ -29,10 +31,10 @@ export function sensorPage(name) {
     const result = live ? sensor.result : null;
     const condition = live ? sensor.condition : NOT_LIVE;
     const facts = [result && `NE 107: ${sentence(result.health)}`, `Every ${duration(sensor.period_ms)}`, `Model ${sensor.model}`];
-    fill(title, h("h1", name), badge(condition), h("span.reason", result?.reason), h("span.note", facts.filter(Boolean).join("  ·  ")));
+    fill(title, h("h1", name), unitLink(sensor.plant_unit), badge(condition), h("span.reason", result?.reason), h("span.note", facts.filter(Boolean).join("  ·  ")));
     fill(alarms, sensor.alarms.map((alarm) => alarmLine(alarm, answering, sensor.agent.now)));
     fill(actions, sensorActions(sensor, answering));
-    fill(values, tiles(sensor, result));
+    [values, upkeep].forEach((row, place) => fill(row, tiles(sensor, result)[place]));
     fill(inputs, table(["Tag", ">Value", "", "Training range", "State"], sensor.inputs.map((one) => inputRow(one, live))));
     trend.show(sensor, live, answering);
     if (answering) {
@@ -49,21 +51,24 @@ export function sensorPage(name) {
       actions,
       values,
       h("div.columns", trend.node, panel(h("h2", "Inputs"), inputs)),
-      log.node,
+      upkeep,
+      panel([h("h2", "Alarm log"), h("span.note", "Newest first")], log.node),
       panel(h("h2", "Model card"), card),
     ],
     ask: (patienceMs) => ask("sensor", { sensor: name }, patienceMs),
-    alarmed: (sensor) => sensor.condition.group === "alarm",
     close: trend.close,
     show,
   };
 }
 
+const unitLink = (unit) => unit != null && h("a.quiet", { href: `#/?${new URLSearchParams({ unit })}` }, `Unit ${unit}`);
+
 function alarmLine(alarm, current, now) {
   const state = alarm.shelved_until ? `Until ${instant(alarm.shelved_until)}` : STATES[alarm.state];
-  const when = [!current && "Last known", alarm.raised && `Raised ${lately(alarm.raised, now)}`, state];
+  const when = [!current && "Last known", alarm.link && `Connection ${alarm.link} lost`, alarm.raised && `Raised ${lately(alarm.raised, now)}`, state];
   return h(
     `p.is-${alarm.condition.mark}`,
+    { "data-key": alarm.cause },
     mark(alarm.condition.mark),
     h("b", alarm.condition.label),
     h("span.message", alarm.condition.detail),
@@ -72,60 +77,50 @@ function alarmLine(alarm, current, now) {
   );
 }
 
+/** Two rows: the values, and what maintenance needs. Each is full with or without a hard sensor. */
 function tiles(sensor, result) {
-  const { span, unit } = sensor;
-  const amount = (value, write = number) => [write(value, span), value != null && h("small", unit)];
+  const { span, unit, held } = sensor;
+  const amount = (value) => [number(value, span), value != null && h("small", unit)];
+  const word = (text) => h("span.word", text ?? NONE);
   const doubt = (quality) => quality && quality !== "good" && mark(quality === "bad" ? "bad" : "doubt");
   const tile = (id, label, figure, foot) =>
-    h("div.tile", { id }, h("span.label", label), h("span.figure", figure), h("span.foot", foot));
+    h("div.tile", { id }, h("span.label", label), h("span.figure", figure), h("span.foot", result || id === "hard" ? foot() : null));
   const interval = result?.low != null && ` · 95%: ${number(result.low, span)} to ${number(result.high, span)}`;
   const source = result?.best_source && ` · from the ${SOURCES[result.best_source]}`;
+  const residual = [residualFigure(result?.residual, span, held), result?.residual != null && h("small", unit), !held && residualGauge(result)];
+  const estimate = tile("estimate", "Estimate", [doubt(result?.quality), amount(result?.value)], () => [sentence(result.quality), interval]);
+  const best = tile("best", "Best value", [doubt(result?.best_quality), amount(result?.best)], () => [sentence(result.best_quality), source]);
+  const suspect = tile("suspect", "Suspect", word(result && (result.suspect ?? "None")), () => suspicion(sensor, result));
+  const health = tile("model-health", "Model health", word(result?.model_health && sentence(result.model_health)), () => healthInWords(result, span));
+  if (!sensor.hard_sensor) return [[estimate, best, suspect, health], []];
   return [
-    tile("estimate", "Estimate", [doubt(result?.quality), amount(result?.value)], result && [sentence(result.quality), interval]),
-    tile("hard", "Hard sensor", amount(result?.hard), sensor.hard_sensor ?? "None is configured"),
-    tile(
-      "residual",
-      "Residual",
-      [amount(result?.residual, signed), residualGauge(result)],
-      result && [DRIFT[result.drift], result.limit != null && ` · limit ±${number(result.limit, span)}`],
-    ),
-    tile("best", "Best value", [doubt(result?.best_quality), amount(result?.best)], result && [sentence(result.best_quality), source]),
-    tile("suspect", "Suspect", h("span.word", result ? (result.suspect ?? "None") : NONE), result && suspicion(sensor, result)),
-    sensor.hard_sensor && [
-      tile("corrected", "Corrected", [doubt(result?.corrected_quality), amount(result?.corrected)], result && sentence(result.corrected_quality)),
-      tile("gain", "Gain", number(result?.gain, 1), result && gainInWords(result.gain)),
-      tile("due", "Drift limit due", h("span.word", result?.due ? minute(result.due, sensor.agent.now) : NONE), result && dueInWords(result)),
+    [
+      estimate,
+      tile("hard", "Hard sensor", amount(result?.hard), () => sensor.hard_sensor),
+      tile("residual", "Residual", residual, () => [DRIFT[result.drift], result.limit != null && ` · limit ±${number(result.limit, span)}`]),
+      best,
+      suspect,
     ],
-    tile("model-health", "Model health", h("span.word", result?.model_health ? sentence(result.model_health) : NONE), result && healthInWords(result, span)),
+    [
+      tile("corrected", "Corrected", [doubt(result?.corrected_quality), amount(result?.corrected)], () => sentence(result.corrected_quality)),
+      tile("gain", "Gain", number(result?.gain, 1), () => (result.gain == null ? "Not judged now" : gainInWords(result.gain))),
+      tile("due", "Drift limit due", word(result?.due && day(result.due)), () => (result.due ? `${dueInWords(result)} · ${minute(result.due).slice(11)}` : "No clear trend")),
+      health,
+    ],
   ];
 }
 
 function healthInWords(result, span) {
-  const percent = (share) => `${Math.round(100 * share)}%`;
   const parts = [result.model_concern && sentence(result.model_concern)];
   if (result.reference_rmse != null) parts.push(`RMSE ${number(result.reference_rmse, span)}, ${percent(result.reference_coverage)} of samples covered`);
   if (result.good_share != null) parts.push(`Good ${percent(result.good_share)} of the time`);
   return parts.filter(Boolean).join(". ");
 }
 
-function gainInWords(gain) {
-  if (gain == null) return "Not judged now";
-  const percent = (100 * Math.abs(gain - 1)).toFixed(1);
-  return Number(percent) ? `Reads ${percent}% ${gain > 1 ? "high" : "low"}` : "Reads true";
-}
-
-const minute = (time, now) => lately(time, now).slice(0, -3);
-
-function dueInWords({ due, time }) {
-  if (!due) return "No clear trend";
-  const leftMs = new Date(due) - new Date(time);
-  return leftMs > 0 ? `In ${duration(leftMs)}` : "Reached";
-}
-
 function suspicion(sensor, result) {
   const input = sensor.inputs.find((one) => one.tag === result.suspect);
   const [span, unit] = input ? [input.high - input.low, input.unit] : [sensor.span, sensor.unit];
-  const error = result.suspect_error;
+  const error = sensor.held && result.suspect_error === result.residual ? null : result.suspect_error;
   const size = error != null && `${number(Math.abs(error), span)} ${unit ?? ""} ${error > 0 ? "high" : "low"}`;
   return [size, result.suspect_since && `since ${lately(result.suspect_since, sensor.agent.now)}`].filter(Boolean).join(" ");
 }
