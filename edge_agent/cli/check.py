@@ -23,7 +23,7 @@ def command(
 
     import structlog
 
-    from edge_agent.commissioning.check_text import by_unit, is_of_a_sensor
+    from edge_agent.commissioning.check_text import by_unit, is_one_of_many
     from edge_agent.commissioning.preflight import preflight
     from edge_agent.config.load import load_setup
     from edge_agent.findings import Finding, Verdict
@@ -45,7 +45,7 @@ def command(
     async def show() -> None:
         async for finding in preflight(setup, wait_ns):
             counts[finding.verdict] += 1
-            if is_of_a_sensor(finding):
+            if is_one_of_many(finding, setup):
                 held.append(finding)
             else:
                 print(finding, flush=True)

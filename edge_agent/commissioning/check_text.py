@@ -9,12 +9,14 @@ from edge_agent.phrases import counted, natural_order, printable, some
 
 MOST_IN_FULL = 100
 MOST_FAULTS = 30
+MOST_CONNECTIONS_AS_THEY_COME = 10
 _OF_A_SENSOR = ("tag ", "sensor ", "write-back ")
 
 
-def is_of_a_sensor(finding: Finding) -> bool:
-    """The others are few, and are shown as they come."""
-    return finding.subject.startswith(_OF_A_SENSOR)
+def is_one_of_many(finding: Finding, setup: Setup) -> bool:
+    """Then it is for `by_unit`. The others are shown as they come."""
+    many_connections = len(setup.config.connections) > MOST_CONNECTIONS_AS_THEY_COME
+    return finding.subject.startswith(_OF_A_SENSOR) or (many_connections and finding.subject.startswith("connection "))
 
 
 def by_unit(findings: Sequence[Finding], setup: Setup, *, everything: bool = False) -> Iterator[str]:
@@ -22,7 +24,7 @@ def by_unit(findings: Sequence[Finding], setup: Setup, *, everything: bool = Fal
 
     def unit_of(finding: Finding) -> str:
         kind, _, name = finding.subject.partition(" ")
-        return units.get(("tag", name) if kind == "tag" else ("sensor", name.partition(".")[0]), "")
+        return units.get(("sensor", name.partition(".")[0]) if kind == "write-back" else (kind, name), "")
 
     faults = [finding for finding in findings if finding.verdict is not Verdict.OK]
     in_full = everything or len(findings) <= MOST_IN_FULL
@@ -36,7 +38,7 @@ def by_unit(findings: Sequence[Finding], setup: Setup, *, everything: bool = Fal
         if all_units:
             yield from ("", printable(f"Unit {unit}") if unit else "Of several units, or none")
         yield from map(str, groups[unit])
-    if all_units:
+    if all_units and groups:
         yield ""
     if in_full:
         return
@@ -48,14 +50,15 @@ def by_unit(findings: Sequence[Finding], setup: Setup, *, everything: bool = Fal
     troubled = set(map(unit_of, faults))
     if sound := [unit for unit in all_units if unit not in troubled]:
         yield str(Finding(Verdict.OK, counted(len(sound), "unit"), f"{some(sound)}."))
-    yield f"{len(findings) - len(faults):,} lines on tags and sensors are ok. --all lists every line."
+    yield f"{len(findings) - len(faults):,} further lines are ok. --all lists every line."
 
 
 def _units(setup: Setup) -> dict[tuple[str, str], str]:
-    """A tag is of the unit whose sensors alone read it."""
+    """A tag or a connection is of the unit whose sensors alone read it."""
     units: dict[tuple[str, str], str] = {}
     for sensor in setup.sensors:
         units["sensor", sensor.name] = unit = setup.config.sensors[sensor.name].plant_unit or ""
         for tag in sensor.all_tags():
-            units["tag", tag] = unit if units.get(("tag", tag), unit) == unit else ""
+            for key in (("tag", tag), ("connection", setup.config.tags[tag].connection)):
+                units[key] = unit if units.get(key, unit) == unit else ""
     return units

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 
 from edge_agent.core.sampler import Sampler, TagRule
 from edge_agent.ports import Source
@@ -32,7 +32,7 @@ class Heard:
         else:
             self.up.add(status.connection)
 
-    def has_all(self, connections: Sequence[str], tags: Mapping[str, Tag]) -> bool:
+    def has_all(self, connections: Collection[str], tags: Mapping[str, Tag]) -> bool:
         return self.up.issuperset(connections) and all(
             name in self.readings and (tag.FIRST_READING_TELLS or self.readings[name].quality is not Quality.BAD)
             for name, tag in tags.items()
@@ -46,10 +46,11 @@ async def listen(sources: Mapping[str, Source], tags: Mapping[str, Tag], wait_s:
     heard, deadline_s = Heard(rules), time.monotonic() + wait_s
     async with asyncio.TaskGroup() as tasks:
         running = [tasks.create_task(source.run(heard)) for source in sources.values()]
-        while time.monotonic() < deadline_s and not heard.has_all(list(sources), tags):  # noqa: ASYNC110
+        while time.monotonic() < deadline_s and not heard.has_all(sources, tags):  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         # A source that stops may say that its link is down.
-        snapshot = deepcopy(heard)
+        snapshot = copy(heard)
+        snapshot.readings, snapshot.up, snapshot.troubles = dict(heard.readings), set(heard.up), dict(heard.troubles)
         for task in running:
             task.cancel()
     return snapshot

@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.errors import InputError
 from edge_agent.findings import Finding, Verdict
+from edge_agent.kernels import Floats
 from edge_agent.numbers import format_amount
 from edge_agent.phrases import one_of, some
 from edge_agent.plugins import plugin_of, registered
@@ -65,8 +67,9 @@ async def preflight(setup: Setup, wait_ns: int) -> AsyncIterator[Finding]:
     for name, tag in live.items():
         for verdict, text in _tag(tag, readings.get(name), units.get(name, ""), ranges.get(name, {}), wait_ns):
             yield Finding(verdict, f"tag {name}", text)
+    recipe_of = cache(lambda model: pack(model.derived, model.inputs))
     for sensor in setup.sensors:
-        verdict, text = _sensor(sensor, values)
+        verdict, text = _sensor(sensor, recipe_of(sensor.model), values)
         yield Finding(verdict, f"sensor {sensor.name}", text)
 
 
@@ -113,7 +116,9 @@ def _is_stopped(sensor: SensorSettings, values: Mapping[str, float]) -> bool:
 def _trained_ranges(setup: Setup, values: Mapping[str, float]) -> dict[str, dict[TrainedRange, bool]]:
     """For each tag, the ranges of the models that read it, and whether their plant is stopped."""
     ranges: dict[str, dict[TrainedRange, bool]] = {}
+    range_of = cache(TrainedRange.of)
     for sensor in setup.sensors:
+        stopped = _is_stopped(sensor, values)
         for model in filter(None, (sensor.model, sensor.shadow)):
             measured = (sensor.hard_sensor, sensor.reference and sensor.reference.tag)
             uses = [
@@ -121,7 +126,7 @@ def _trained_ranges(setup: Setup, values: Mapping[str, float]) -> dict[str, dict
                 *((tag, model.target) for tag in measured if tag),
             ]
             for tag, name in uses:
-                ranges.setdefault(tag, {})[TrainedRange.of(model, name)] = _is_stopped(sensor, values)
+                ranges.setdefault(tag, {})[range_of(model, name)] = stopped
     return ranges
 
 
@@ -141,14 +146,14 @@ def _tag(
             yield Verdict.OK, f"{format_amount(reading.value)}; no model reads it."
 
 
-def _sensor(sensor: SensorSettings, values: Mapping[str, float]) -> tuple[Verdict, str]:
+def _sensor(sensor: SensorSettings, recipe: Floats, values: Mapping[str, float]) -> tuple[Verdict, str]:
     model, tags = sensor.model, sensor.tags_of(sensor.model)
     about = f"model {model.id}, every {format_duration(model.period_ns)}"
     if missing := [tag for tag in tags if tag not in values]:
         return Verdict.FAIL, f"{about}. It has no estimate without {some(missing)}. Mend what failed above."
     if _is_stopped(sensor, values):
         return Verdict.WARN, f"{about}. By its running_when the plant is stopped. If it is not, correct that limit."
-    inputs = with_derived(pack(model.derived, model.inputs), np.array([[values[tag] for tag in tags]]))
+    inputs = with_derived(recipe, np.array([[values[tag] for tag in tags]]))
     for derived, value in zip(model.derived, inputs[0, len(tags) :], strict=True):
         if math.isnan(value):
             return Verdict.FAIL, f"{about}. It has no estimate: {derived.undefined_reason}. Check those tags."

@@ -31,12 +31,8 @@ def fold(entries: Mapping[str, Entries], values: Mapping[str, Values]) -> Folded
     for form, names in alike.items():
         settings = {unit: entries[unit][name] for unit, name in names.items()}
         differ = any(one != other for one, other in pairwise(settings.values()))
-        if (
-            not differ
-            or not parse(form)[0]
-            or len(names) <= len(entries) / 2
-            or (usual := _usual(settings, values)) is None
-        ):
+        is_usual = differ and parse(form)[0] and len(names) > len(entries) / 2
+        if not is_usual or (usual := _usual(settings, values)) is None:
             folded.loose.update({names[unit]: own for unit, own in settings.items()})
             continue
         folded.template[form] = usual

@@ -152,8 +152,8 @@ class Checks:
         config = self._config
         if one == other or not (first := config.tags.get(one)) or not (second := config.tags.get(other)):
             return one == other
-        one_server = config.server_of(first.connection) == config.server_of(second.connection)
-        return one_server and type(first) is type(second) and first.reads_as(second)
+        alike = type(first) is type(second) and first.reads_as(second)
+        return alike and config.server_of(first.connection) == config.server_of(second.connection)
 
 
 def _quantity(model: Model) -> str:

@@ -5,6 +5,7 @@ Every scalar stays the text that was typed, and the schema decides what is a num
 """
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ MOST_VALUES = 500_000
 DEEPEST_NESTING = 16
 _MOST_PROBLEMS_SHOWN = 30
 _MOST_SHOWN_OF_A_TEMPLATE_LINE = 3
+_CONTROL = re.compile("[\x00-\x1f]")
 _NOTHING = frozenset(("", "~", "null", "Null", "NULL"))
 # Commenting out all that one of these holds leaves it blank. Any other blank is a value that was forgotten.
 _MAY_BE_BLANK = frozenset(
@@ -103,7 +105,8 @@ def _refusal(path: Path, content: bytes, problems: Iterable[Problem]) -> InputEr
     return InputError("\n".join(lines))
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, *, until: str | None = None) -> Document:
+    """With `until`, no more is read than it takes to find that key of the top level. It may be absent."""
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE_BYTES + 1)
@@ -111,7 +114,9 @@ def read_document(path: Path) -> Document:
         raise InputError(f"{path}: cannot read the config: {why_unreadable(error)}") from None
     if len(content) > LARGEST_FILE_BYTES:
         raise InputError(f"{path}: a config is at most {LARGEST_FILE_BYTES >> 20} MB. Split the plant among agents.")
-    reader = _Reader(path, content)
+    if until and b"\0" not in content and until.encode() not in content:  # UTF-16 has zeros.
+        return Document(path, Block(), (), content)
+    reader = _Reader(path, content, until)
     try:
         return Document(path, reader.root(), tuple(reader.problems), content)
     except ReaderError as error:
@@ -121,25 +126,23 @@ def read_document(path: Path) -> Document:
         raise _refusal(path, content, [*reader.problems, _syntax_problem(error, content)]) from None
 
 
-class _Node(NamedTuple):
-    value: Any
-    size: int  # Values in it, with aliases expanded.
-    height: int
+_Node = tuple[Any, int, int]  # A value, the count of values in it with aliases expanded, and its height.
 
 
 class _Reader:
-    def __init__(self, path: Path, content: bytes) -> None:
+    def __init__(self, path: Path, content: bytes, until: str | None) -> None:
         self.problems: list[Problem] = []
         self._path = path
         self._content = content
-        self._events: Iterator[Any] = yaml.parse(content, Loader=yaml.CBaseLoader)
+        self._events: Iterator[Any] = iter(yaml.CBaseLoader(content).get_event, None)
+        self._until = until
         self._anchors: dict[str, _Node] = {}
         self._count = 0
 
     def root(self) -> Block:
         found = None
         for event in self._events:
-            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, 0).value) is not None:
+            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, 0)[0]) is not None:
                 if found is not None:
                     raise self._stop(event, 'a second document starts here. Remove the "---" above it.')
                 if not isinstance(value, Block):
@@ -147,6 +150,8 @@ class _Reader:
                         raise _refusal(self._path, self._content, [slip])
                     raise self._stop(event, 'this is not a config, which is made of "key: value" lines.')
                 found = value
+                if self._until:
+                    break
         if found is None:
             raise InputError(f"{self._path}: the config is empty. `edge-agent init` writes one.")
         return found
@@ -155,20 +160,20 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             if (node := self._anchors.get(str(event.anchor))) is None:
                 raise self._stop(event, f"no &{event.anchor} stands above *{event.anchor}. If it is text, quote it.")
-            self._admit(event, node.size, depth + node.height)
+            self._admit(event, node[1], depth + node[2])
             return node
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._stop(event, 'a value that starts with "!" is a YAML type. If it is text, quote it.')
         before = self._count
         self._admit(event, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
-            if event.style == '"' and re.search("[\x00-\x1f]", event.value):
+            if event.style == '"' and _CONTROL.search(event.value):
                 raise self._stop(event, f"this value holds a control character. {_BACKSLASH}")
-            node = _Node(None if event.implicit[0] and event.value in _NOTHING else event.value, 1, 0)
+            node = None if event.value in _NOTHING and event.implicit[0] else event.value, 1, 0
         else:
             is_block = isinstance(event, yaml.MappingStartEvent)
             value, height = self._block(depth, bool(event.flow_style)) if is_block else self._list(depth)
-            node = _Node(value, self._count - before, height + 1)
+            node = value, self._count - before, height + 1
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
@@ -177,13 +182,13 @@ class _Reader:
         items = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.append(self._node(event, depth + 1))
-        return [item.value for item in items], max((item.height for item in items), default=0)
+        return [value for value, _, _ in items], max((height for _, _, height in items), default=0)
 
     def _block(self, depth: int, in_braces: bool) -> tuple[Block, int]:
         block, height = Block(), 0
         merged: list[Any] = []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            written = self._node(event, depth + 1).value
+            written = self._node(event, depth + 1)[0]
             key: Any = event.value if isinstance(event, yaml.ScalarEvent) else written
             if not isinstance(key, str):
                 raise self._stop(event, 'a key must be text. If it starts with [ or {, quote it, as in "{unit}_dp".')
@@ -203,7 +208,10 @@ class _Reader:
                 if key not in _MAY_BE_BLANK:
                     self.problems.append(Problem(line, _about_blank(key, in_braces)))
             else:
+                key = sys.intern(key)  # Most are the same few, in every one of thousands of blocks.
                 block[key], block.lines[key] = value, line
+                if depth == 0 and key == self._until:
+                    break
         for other in merged:
             for key, value in other.items():
                 if key not in block.lines:

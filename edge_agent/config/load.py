@@ -6,6 +6,7 @@ Loading opens no connection and reads no secret.
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,10 @@ def load_setup(path: Path, load_model: Callable[[Path], Model], *, live: bool = 
     document = expand(read_document(path))
     config, checks, problems = _validate(document, live=live)
     models: dict[str, Model | None] = {}
+    real_path = cache(os.path.realpath)
 
     def model_at(file: Path, *place: str) -> Model | None:
-        if (key := os.path.realpath(file)) not in models:
+        if (key := real_path(str(file))) not in models:
             try:
                 models[key] = load_model(file)
             except InputError as error:

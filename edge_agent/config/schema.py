@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, Union, get_origin
 
@@ -121,7 +122,15 @@ class Config(Section):
 
     def tags_on(self, connection: str) -> dict[str, Any]:
         """All of the connection's own kind, once the config has been checked."""
-        return {name: tag for name, tag in self.tags.items() if tag.connection == connection}
+        return {name: self.tags[name] for name in self._tag_names.get(connection, ())}
+
+    @cached_property
+    def _tag_names(self) -> dict[str, list[str]]:
+        """By connection, of which a fleet may have one for each unit."""
+        names: dict[str, list[str]] = {}
+        for name, tag in self.tags.items():
+            names.setdefault(tag.connection, []).append(name)
+        return names
 
     def server_of(self, connection: str) -> Hashable:
         return self.connections[connection].server if connection in self.connections else connection

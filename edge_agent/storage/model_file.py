@@ -4,12 +4,16 @@ import hashlib
 import io
 import json
 import math
+import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +38,7 @@ _SAVED_EVEN_AS_DEFAULT = {"target_delay_ns"}  # As the first release did.
 LARGEST_UNPACKED_BYTES = 64 * 2**20
 
 _ID_DIGITS = 12
+_HEADER_AT = 10  # In a `.npy`, after its signature, its version and the header's length.
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -46,6 +51,9 @@ _DAMAGE = (
     AttributeError,
     OverflowError,
 )
+
+# The models in use, by the hash of their files. A reload then unpacks, and holds twice, only those that have changed.
+_IN_USE: WeakValueDictionary[bytes, Model] = WeakValueDictionary()
 
 
 def identify(model: Model) -> Model:
@@ -81,15 +89,20 @@ def load_model(path: Path) -> Model:
     except OSError as error:
         raise InputError(f"{path}: cannot read the model: {why_unreadable(error, 'Check the path.')}") from None
     try:
-        with file, zipfile.ZipFile(file) as archive:
+        with file:
+            content = file.read(min(os.fstat(file.fileno()).st_size, 2 * LARGEST_UNPACKED_BYTES))
+        if known := _IN_USE.get(key := hashlib.sha256(content).digest()):
+            return known
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED_BYTES:
                 raise InputError(f"{path}: unpacks to over {LARGEST_UNPACKED_BYTES >> 20} MiB, which no model does.")
             arrays = {entry.filename.removesuffix(".npy"): _read_array(archive, entry) for entry in archive.infolist()}
-        meta = json.loads(arrays.pop("meta").tobytes())
+        meta = json.loads(arrays.pop("meta").tobytes(), object_hook=_with_shared_text)
         version = FORMAT.check(meta["format"])
         if meta.pop("sha256") != (digest := _digest(meta, arrays)):
             raise ValueError("its hash does not match its contents")
-        return _model(*FORMAT.upgrade((meta, arrays), version), digest[:_ID_DIGITS])
+        _IN_USE[key] = model = _model(*FORMAT.upgrade((meta, arrays), version), digest[:_ID_DIGITS])
+        return model
     except OtherVersionError as error:
         raise InputError(f"{path}: {error}. Upgrade edge-agent, or train the model again with this release.") from None
     except _DAMAGE as error:
@@ -98,14 +111,27 @@ def load_model(path: Path) -> Model:
         ) from None
 
 
+def _with_shared_text(block: dict[str, Any]) -> dict[str, Any]:
+    """A fleet's cards have the same keys and names."""
+    return {sys.intern(key): sys.intern(value) if isinstance(value, str) else value for key, value in block.items()}
+
+
 def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> NDArray[Any]:
     """Unlike `np.load`, this takes no more memory than the entry holds, whatever shape its header claims."""
     with archive.open(entry) as file:
-        np.lib.format.read_magic(file)
-        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
-        if fortran_order or math.prod(shape) * dtype.itemsize > entry.file_size:
-            raise ValueError(f"{entry.filename} has a false header")
-        return np.frombuffer(file.read(entry.file_size), dtype).reshape(shape).copy()
+        content = file.read(entry.file_size)
+    start = _HEADER_AT + int.from_bytes(content[_HEADER_AT - 2 : _HEADER_AT], "little")
+    shape, fortran_order, dtype = _read_header(content[:start])
+    if fortran_order or math.prod(shape) * dtype.itemsize > len(content):
+        raise ValueError(f"{entry.filename} has a false header")
+    return np.frombuffer(content[start:], dtype).reshape(shape).copy()
+
+
+@lru_cache(1024)
+def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """NumPy compiles each one as Python, and a fleet's models have the same few."""
+    np.lib.format.read_magic(file := io.BytesIO(header))
+    return np.lib.format.read_array_header_1_0(file)
 
 
 def _contents(model: Model) -> tuple[dict[str, Any], _Arrays]:

@@ -9,6 +9,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from edge_agent.config.document import read_document
 from edge_agent.config.schema import json_schema
 from edge_agent.core.settings import ReferenceTag, RunningWhen, SensorSettings, Tolerance
 from edge_agent.durations import SECOND_NS
@@ -282,3 +283,16 @@ def test_the_manuals_samples_load(load, tmp_path):
     (tmp_path / "flow.npz").rename(tmp_path / "mill_a.npz")
     assert load(whole).sensors[0].all_tags() == ("feed", "mill_a_dp", "air_flow", "mill_current")
     assert [sensor.hard_sensor for sensor in load(anchors, live=False).sensors] == ["air_flow", None]
+
+
+def test_a_model_in_use_is_not_unpacked_again_until_its_file_changes(load, tmp_path):
+    (first,) = load(CONFIG).sensors
+    assert load(CONFIG).sensors[0].model is first.model
+    (tmp_path / "flow.npz").write_bytes((tmp_path / "next.npz").read_bytes())
+    assert load(CONFIG).sensors[0].model.id == load_model(tmp_path / "next.npz").id != first.model.id
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_state_folder_is_found_without_reading_the_rest(tmp_path, encoding):
+    (path := tmp_path / "unit3.yaml").write_text("a: {state_dir: no}\nstate_dir: kept\nb: 1\nc: [", encoding)
+    assert read_document(path, until="state_dir").root["state_dir"] == "kept"

@@ -61,7 +61,8 @@ def ask(config: Path, command: str, *, patience_s: float = 30, **arguments: Any)
 def _state_folders(config: Path) -> Iterator[Path]:
     """The one in the config, then the one that the agent started with."""
     with suppress(InputError):
-        if isinstance(written := read_document(config).root.get("state_dir", "state"), str) and "\0" not in written:
+        written = read_document(config, until="state_dir").root.get("state_dir", "state")
+        if isinstance(written, str) and "\0" not in written:
             yield config.parent / written
     with suppress(OSError), socket.socket(socket.AF_UNIX) as signpost:
         signpost.settimeout(10)

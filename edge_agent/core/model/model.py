@@ -9,7 +9,7 @@ from edge_agent.core.model.mechanism import Derived
 from edge_agent.networks.ensemble import Ensemble
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Model:
     target: str
     inputs: tuple[str, ...]

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import SplitResult, urlsplit
 from uuid import UUID
@@ -23,6 +24,7 @@ class NodeAddress(NamedTuple):
     identifier: int | str | UUID | bytes
 
     @classmethod
+    @lru_cache(256)  # A config's checks compare each hard sensor with each of its inputs.
     def parse(cls, written: str) -> "NodeAddress":
         try:
             if not (match := _NODE.fullmatch(written)) or not written.isprintable():
