@@ -2,12 +2,10 @@
 
 import asyncio
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
-import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from edge_agent.core.alarms.alarm import Event
 from edge_agent.core.result import Drift
@@ -18,15 +16,11 @@ from tests.recorder.ticks import at, raised, result, sensor, tick
 from tests.web.rig import Rig, now_s, slow_sensor
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-expect.set_options(timeout=60_000)
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-HARMLESS = re.compile("Failed to load resource|getImageData")
-
-# For each column of the upper chart, whether the estimate's dark line crosses it.
+# For each column of the upper chart, whether the estimate's dark line crosses it. The labels at its top are left out.
 INKED_COLUMNS = """() => {
   const canvas = document.querySelector("canvas"), plot = document.querySelector(".u-over");
-  const [left, top, width, height] = [plot.offsetLeft, plot.offsetTop, plot.offsetWidth, plot.offsetHeight];
+  const [left, top, width, height] = [plot.offsetLeft, plot.offsetTop + 22, plot.offsetWidth, plot.offsetHeight - 22];
   const { data } = canvas.getContext("2d").getImageData(left, top, width, height);
   const inked = Array(width).fill("-");
   for (let at = 0; at < data.length; at += 4) if (data[at] < 60 && data[at + 3] > 128) inked[(at / 4) % width] = "x";
@@ -39,28 +33,6 @@ COLOURED = """() => [...document.querySelectorAll("body *")].filter((node) => {
     return Math.max(...rgb) - Math.min(...rgb) > 30;
   });
 }).length"""
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("no chromium on PATH")
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    """It fails the test on a script's error, a breach of the page's policy, or a request to anyone else."""
-    page = await browser.new_page(viewport={"width": 1400, "height": 900}, timezone_id="Asia/Kolkata")
-    page.set_default_timeout(60_000)
-    errors = []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda line: HARMLESS.search(line.text) or errors.append(line.text))
-    page.on("request", lambda request: request.url.startswith(("http://127.0.0.1:", "data:")) or errors.append(request))
-    yield page
-    await page.close()
-    assert not errors
 
 
 async def strokes(page):
@@ -95,10 +67,11 @@ async def test_one_alarm_among_a_thousand_sensors_is_on_top_and_any_other_can_be
         await expect(page.locator("h1")).to_have_text("mill_777")
 
 
-@pytest.mark.parametrize("address", ["/", "/#/sensor/mill"])
+@pytest.mark.parametrize("address", ["/", "/#/sensor/mill", "/#/maintenance"])
 async def test_a_page_hides_its_values_while_it_cannot_know_them(page, address, monkeypatch):
     async with Rig([slow_sensor()]) as rig:
-        rig.offer(result(now_s(), 123.4), tags={"feed": 7.77, "dp": 2.0})
+        rig.offer(result(now_s(), 123.4, residual=123.4), tags={"feed": 7.77, "dp": 2.0})
+        await page.clock.install()
         await page.goto(rig.url + address)
 
         async def is_live():
@@ -115,10 +88,16 @@ async def test_a_page_hides_its_values_while_it_cannot_know_them(page, address, 
         await says("stopped ticking")
         rig.say(ticking=True)
         await is_live()
-        with monkeypatch.context() as frozen:
-            for view in ("overview", "sensor"):
-                frozen.setattr(Views, view, lambda *_: asyncio.Future())
-            await says("Connection to the agent lost")
+        thawed, agent = asyncio.Event(), Views.agent
+
+        async def frozen(views):
+            await thawed.wait()
+            return await agent(views)
+
+        monkeypatch.setattr(Views, "agent", frozen)
+        await page.clock.fast_forward(5000)
+        await says("Connection to the agent lost")
+        thawed.set()
         await is_live()
         await rig.output.close()
         await says("Connection to the agent lost")
@@ -144,7 +123,8 @@ async def test_names_and_messages_stay_text(page):
         "listings": [{"title": text, "headings": [text], "rows": [[text]], "text_columns": 1}],
         "remarks": [text],
     }
-    async with Rig([slow_sensor("Mühle", unit=text, hard_sensor=text, inputs=(text, "a/#"))], card=card) as rig:
+    named = replace(slow_sensor("Mühle", unit=text, hard_sensor=text, inputs=(text, "a/#")), plant_unit=text)
+    async with Rig([named], card=card) as rig:
         rig.offer(result(now_s(), 80.0, name="Mühle", suspect=text, reason=text), tags={text: 1.0, "a/#": 2.0})
         rig.output.announce([replace(raised("Mühle"), message=text).after(Event.ACKNOWLEDGED, at(1), text, text)])
         rig.say(links={"dcs": text}, warnings=[text])
@@ -152,6 +132,15 @@ async def test_names_and_messages_stay_text(page):
         for part in (".sensors", ".log", "#troubles"):
             await expect(page.locator(part)).to_contain_text(text)
         assert await page.locator("body script, main img, #troubles img").count() == 0
+        for address, part in (
+            ("alarms", ".standing"),
+            ("maintenance", ".upkeep"),
+            ("report", ".report"),
+            ("", ".units"),
+        ):
+            await page.goto(f"{rig.url}/#/{address}")
+            await expect(page.locator(part)).to_contain_text(text)
+            assert await page.locator("body script, main img").count() == 0
         await page.get_by_role("link", name="Mühle").first.click()
         for part in (".alarms", "#estimate", "#hard", "#suspect", ".inputs", ".charts", ".log", ".card"):
             await expect(page.locator(part)).to_contain_text(text)
@@ -183,6 +172,7 @@ async def test_the_past_can_be_paged_zoomed_and_read_off(page, tmp_path):
         await expect(under).to_contain_text("mean and extremes of every 5 s")
         assert len(await strokes(page)) == 1
 
+        await page.locator(".charts").scroll_into_view_if_needed()
         box = await page.locator(".u-over").first.bounding_box()
         await page.mouse.move(box["x"] + 0.65 * box["width"], box["y"] + 50)
         await expect(page.locator(".readout")).to_contain_text("Estimate66.6")
