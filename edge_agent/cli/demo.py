@@ -14,9 +14,9 @@ def command(
         str | None, option("DURATION", "Stop after this long, such as 2min. Default: at Ctrl-C.", "--duration")
     ] = None,
 ) -> None:
-    """Watch the agent catch a drifting sensor, on a simulated mill and kiln."""
+    """Watch the agent catch a drifting sensor on simulated plants, then calibrate and retrain from the browser."""
     duration_s = None if duration is None else parse_duration_ns(duration) / SECOND_NS
-    print("Starting a simulated mill and kiln, a broker and the agent. Ctrl-C stops them.")
+    print("Starting two simulated mills and a kiln, a broker and the agent. Ctrl-C stops them.")
     print("The first start compiles the networks, which takes a while.", flush=True)
 
     from rich.console import Console

@@ -1,1 +1,1 @@
-"""Two simulated plants, a broker and the real agent in one process."""
+"""Simulated plants, a broker and the real agent in one process."""

@@ -15,6 +15,9 @@ from edge_agent.simulation.mill import Mill
 from edge_agent.storage.model_file import load_model, save_model
 
 MILL_SENSOR = "mill_a_air"
+AGED_SENSOR = "mill_b_air"
+AGED_TAGS = {tag: f"b_{tag}" for tag, *_ in Mill.instruments}  # By the model's names.
+AGED_TOPIC = "plant/mill_b"
 KILN_SENSOR = "kiln_burning_zone"
 PREFIX = "softsensors"
 TICK_NS = SECOND_NS // 10
@@ -62,6 +65,9 @@ def write_site(folder: Path, ports: Ports) -> Path:
 def _config(ports: Ports) -> dict[str, Any]:
     mill_tags = {tag: {"from": "dcs", "node": mill_node(tag)} for tag, *_ in Mill.instruments}
     kiln_tags = {tag: {"from": "broker", "topic": KILN_TOPIC, "field": tag} for tag, *_ in Kiln.instruments}
+    aged_tags = {tag: {"from": "broker", "topic": AGED_TOPIC, "field": name} for name, tag in AGED_TAGS.items()}
+    # With a reference tag the past is kept tick by tick. Without, a sample would meet the mean of ten mill minutes.
+    lab_tags = {tag: {"from": "broker", "topic": f"lab/{tag}"} for tag in ("traverse", "b_traverse")}
     return {
         "name": "demo",
         "state_dir": "state",
@@ -69,14 +75,26 @@ def _config(ports: Ports) -> dict[str, Any]:
             "dcs": {"url": f"opc.tcp://{HOST}:{ports.mill}", "security": "none", "link_timeout": _PATIENCE},
             "broker": {"url": f"mqtt://{HOST}:{ports.broker}", "max_delay": _PATIENCE},
         },
-        "tags": mill_tags | kiln_tags,
+        "tags": mill_tags | aged_tags | kiln_tags | lab_tags,
         "sensors": {
-            MILL_SENSOR: {"model": "mill.npz", "hard_sensor": "air_flow"},
+            MILL_SENSOR: {
+                "model": "mill.npz",
+                "hard_sensor": "air_flow",
+                "reference": {"tag": "traverse", "delay": "2min"},
+                "trust_after_calibration": "20s",
+            },
+            AGED_SENSOR: {
+                "model": "mill.npz",
+                "inputs": {"*": "b_*"},
+                "hard_sensor": "b_air_flow",
+                "reference": {"tag": "b_traverse", "delay": "2min"},
+                "drift": {"on_delay": "15s"},  # Until the crew's traverses have corrected the model.
+            },
             KILN_SENSOR: {"model": "kiln.npz", "hard_sensor": "burning_zone_temp"},
         },
         "publish": {
             "opcua_server": {"listen": f"opc.tcp://{HOST}:{ports.agent}", "security": "none"},
             "mqtt": {"to": "broker", "prefix": PREFIX},
-            "dashboard": {"listen": f"{HOST}:{ports.dashboard}"},
+            "dashboard": {"listen": f"{HOST}:{ports.dashboard}", "anonymous": ["pages", "metrics"]},
         },
     }

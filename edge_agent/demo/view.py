@@ -87,7 +87,7 @@ def panel(seen: Observations, width: int, height: int) -> RenderableType:
         if remarks := _remarks(result):
             notes.append(f"{name}: {'; '.join(remarks)}")
     lines = [Text(note, no_wrap=True, overflow="ellipsis") for note in [*notes, "", ""][:2]]
-    rows = min(14, height - 17)
+    rows = min(14, height - 15 - len(seen.sensors))
     trend = _trend(seen.sensors[MILL_SENSOR], min(width, 120) - _AXIS_WIDTH, rows) if rows >= 4 else []
     return Group(Text(), table, *lines, *trend)
 
@@ -111,7 +111,7 @@ def _trend(observed: Observed, columns: int, rows: int) -> list[Text]:
         for column, value in enumerate(values):
             if value is not None:
                 grid[round((value - low) / step)][column] = mark
-    title = Text(f"Mill air flow in {observed.unit}:  • estimate   x hard sensor, where it differs", no_wrap=True)
+    title = Text(f"Mill A air flow in {observed.unit}:  • estimate   x hard sensor, where it differs", no_wrap=True)
     return [title, *(Text(f"{low + row * step:5} ┤{''.join(grid[row])}", no_wrap=True) for row in range(rows)[::-1])]
 
 

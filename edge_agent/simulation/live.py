@@ -38,17 +38,21 @@ async def mill_server(port: int, units: dict[str, str], letters: str = "a") -> A
 
 @asynccontextmanager
 async def kiln_broker(port: int, units: dict[str, str], letters: str = "") -> AsyncIterator[Send]:
-    """Each kiln's row is one JSON message, with a field for each tag. With letters, each has a topic of its own."""
-    topics = [f"{KILN_TOPIC}_{letter}" for letter in letters] or [KILN_TOPIC]
+    """With letters, each kiln has a topic of its own."""
     async with embedded_broker(port) as broker:
+        yield json_sender(broker, [f"{KILN_TOPIC}_{letter}" for letter in letters] or [KILN_TOPIC], list(units))
 
-        async def send(values: Sequence[float]) -> None:
-            for number, topic in enumerate(topics):
-                row = values[number * len(units) : (number + 1) * len(units)]
-                payload = json.dumps(dict(zip(units, row, strict=True))).encode()
-                await broker.internal_message_broadcast(topic, payload, qos=0)
 
-        yield send
+def json_sender(broker: Any, topics: Sequence[str], tags: Sequence[str]) -> Send:
+    """Each topic's part of a row is one JSON message, with a field for each tag."""
+
+    async def send(values: Sequence[float]) -> None:
+        for number, topic in enumerate(topics):
+            row = values[number * len(tags) : (number + 1) * len(tags)]
+            payload = json.dumps(dict(zip(tags, row, strict=True))).encode()
+            await broker.internal_message_broadcast(topic, payload, qos=0)
+
+    return send
 
 
 class Pace:

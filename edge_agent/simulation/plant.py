@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
 from typing import ClassVar, NamedTuple
 
@@ -105,6 +106,12 @@ class Plant(ABC):
             if fault.active(self.time_s) and fault.age_s(self.time_s) < self.period_s:
                 logged[column] *= 10
         return logged
+
+    def calibrate(self, drifts_again_at_s: float) -> None:
+        """A technician puts the hard sensor right."""
+        self._drifts = [
+            (column, fault if fault.tag else replace(fault, at_s=drifts_again_at_s)) for column, fault in self._drifts
+        ]
 
     def columns(self, truth: bool) -> dict[str, str]:
         """The names and units of `row`."""

@@ -12,7 +12,7 @@ from argon2 import PasswordHasher, extract_parameters
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from edge_agent.core.roles import Role, User
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, why_unreadable
 from edge_agent.storage.atomic import write_atomically
 from edge_agent.storage.formats import Format, OtherVersionError
 
@@ -65,8 +65,7 @@ def read_users(state_dir: Path) -> dict[str, User] | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        fix = " Use sudo, or give the file to the agent's user." if isinstance(error, PermissionError) else ""
-        raise InputError(f"{path}: cannot read the users: {error.strerror}.{fix}") from None
+        raise InputError(f"{path}: cannot read the users: {why_unreadable(error)}") from None
     except OtherVersionError as error:
         raise InputError(f"{path} is of a later release: {error}. Upgrade, or restore it from a backup.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -43,6 +43,7 @@ class Retraining:
 
     user: str
     started: str
+    ended: str | None = None
     state: Literal["running", "done", "refused", "stopped"] = "running"
     step: str = "Starting"
     done: float = 0.0
@@ -88,6 +89,7 @@ class Retrainer:
                 raise
             news.state = "stopped"
         finally:
+            news.ended = format_time(time.time_ns())
             if news.score:
                 await asyncio.to_thread(_remove, handed_over(job.state_dir, news.score["model"]))
         log.info("retraining_ended", sensor=sensor, state=news.state, why=news.refusal)

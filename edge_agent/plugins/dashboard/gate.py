@@ -1,11 +1,12 @@
 """Signing in, and who may see what. A route is closed unless it is named here, so a new one cannot be forgotten."""
 
+import base64
 import hmac
 import math
 from typing import Any, TypeVar
 
 import structlog
-from aiohttp import BasicAuth, hdrs, web
+from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
@@ -121,13 +122,14 @@ class Gate:
     async def _require_password(self, request: web.Request) -> None:
         """For Prometheus. No challenge is sent, at which a browser would ask for a password and send it in clear."""
         try:
-            sent = BasicAuth.decode(request.headers.get(hdrs.AUTHORIZATION, ""), "utf-8")
+            _, credentials = request.headers.get(hdrs.AUTHORIZATION, "").split()
+            name, password = base64.b64decode(credentials, validate=True).decode().split(":", 1)
         except ValueError:
             raise web.HTTPUnauthorized(
                 text="Send a user's name and password by basic authentication, or list `metrics` in"
                 " publish.dashboard.anonymous."
             ) from None
-        await self._identify(request, sent.login, sent.password)
+        await self._identify(request, name, password)
 
     async def _identify(self, request: web.Request, name: str, password: str) -> User:
         address = origin.address_of(request)

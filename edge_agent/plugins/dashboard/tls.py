@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, why_unreadable
 from edge_agent.host_names import names_for
 from edge_agent.plugins.dashboard.settings import Dashboard
 from edge_agent.storage.atomic import write_atomically
@@ -69,7 +69,9 @@ def _read(file: Path, key: Path | None) -> tuple[ssl.SSLContext, x509.Certificat
             f"{file}: the dashboard needs a PEM certificate, and its unencrypted PEM key in that file or as `key`."
         ) from None
     except OSError as error:
-        raise InputError(f"{file}: cannot read the dashboard's certificate or its key: {error.strerror}.") from None
+        raise InputError(
+            f"{file}: cannot read the dashboard's certificate or its key: {why_unreadable(error)}"
+        ) from None
 
 
 def _names(settings: Dashboard) -> list[x509.GeneralName]:

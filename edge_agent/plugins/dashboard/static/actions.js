@@ -7,7 +7,8 @@ import { Refusal, checkField, choiceField, numberField, openDialog, samplingFiel
 import { instant, number, signed } from "./format.js";
 import { HOW_TO_ADD, NoAnswer, may, post, session, signIn } from "./session.js";
 
-const SHELF = { "30min": "30 minutes", "2h": "2 hours", "8h": "8 hours", "1d": "1 day", "3d": "3 days", "7d": "7 days" };
+const SHOWN_FOR_MS = 15 * 60000; // A retraining that gave no model.
+const DURATIONS = { "30min": "30 minutes", "2h": "2 hours", "8h": "8 hours", "1d": "1 day", "3d": "3 days", "7d": "7 days" };
 
 const jobs = new Map(); // By a button's key. `fill` keeps the old button, and so would keep an old handler.
 const retrainings = new Map(); // By sensor: the state last seen.
@@ -51,7 +52,7 @@ export function alarmActions(alarm, answering) {
     openDialog({
       title: `Shelve the ${what}`,
       text: "It is set aside for everyone, and comes back by itself.",
-      fields: [choiceField("duration", "For", SHELF, "8h"), comment()],
+      fields: [choiceField("duration", "For", DURATIONS, "8h"), comment()],
       confirm: "Shelve",
       submit: giver("shelve", { sensor, cause }, ({ until }) => `Shelved the ${what} until ${instant(until)}.`),
     });
@@ -81,6 +82,7 @@ export function sensorActions(sensor, answering) {
     until ? offer("end_maintenance", "Close calibration", closeCalibration, true) : sensor.hard_sensor && offer("begin_maintenance", "Open calibration", openCalibration),
     offer("accept", "Accept new normal", accept),
     controls.retraining?.state === "running" ? offer("stop_retraining", "Stop retraining", stop) : offer("retrain", "Retrain", retrain, needsModel),
+    controls.previous_model && offer("rollback", "Roll back", rollBack),
     controls.acceptances > 0 && offer("accept", "Undo acceptance", undo),
     until && h("span.quiet", `Calibration is open until ${instant(until)}`),
   ].filter(Boolean);
@@ -88,7 +90,7 @@ export function sensorActions(sensor, answering) {
 }
 
 function models(sensor, offer) {
-  const { shadow, retraining, previous_model, retrained_model } = sensor.controls;
+  const { retraining, retrained_model } = sensor.controls;
   if (retrainings.get(sensor.name) === "running" && retraining && retraining.state !== "running") {
     tell(`${outcome(retraining)}. ${retraining.state === "done" ? "The new model is in shadow." : "The page says why."}`);
   }
@@ -97,13 +99,14 @@ function models(sensor, offer) {
   const buttons = [
     candidate && offer("promote", "Promote", promote),
     candidate && candidate === retrained_model && offer("shadow", "Discard candidate", discard),
-    previous_model && offer("rollback", "Roll back", rollBack),
   ].filter(Boolean);
-  if (!shadow && !retraining && !buttons.length) return null;
+  // It stands above the live values, so only while there is something to decide or to wait for.
+  const isCurrent = retraining && (retraining.state === "done" ? retraining.score.model === candidate : sensor.agent.now - new Date(retraining.ended ?? sensor.agent.now) < SHOWN_FOR_MS);
+  if (!candidate && !isCurrent) return null;
   return h(
     "section.panel.models",
     h("div.head", h("h2", "Models"), h("div.acts", buttons)),
-    h("div.sides", shadow && comparison(sensor), retraining && progress(retraining)),
+    h("div.sides", candidate && comparison(sensor), isCurrent && progress(retraining)),
   );
 }
 
@@ -135,7 +138,7 @@ function sample(sensor, give) {
 const openCalibration = (sensor, give) => ({
   title: `Open a calibration of ${sensor.hard_sensor}`,
   text: `Until you close it or its time is up, the alarms of ${sensor.name} are suppressed and nothing is judged.`,
-  fields: [choiceField("duration", "For at most", SHELF, "2h"), numberField("as_found", "As found"), comment()],
+  fields: [choiceField("duration", "For at most", DURATIONS, "2h"), numberField("as_found", "As found"), comment()],
   confirm: "Open calibration",
   submit: give({}, (answer) => `Calibration is open until ${instant(answer.until)}. ${readings(answer, "found", sensor)}`),
 });

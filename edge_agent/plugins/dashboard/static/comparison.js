@@ -3,6 +3,8 @@
 import { h } from "./dom.js";
 import { NONE, count, instant } from "./format.js";
 
+// With less, neither model is called better. The first ticks include the shadow's warm-up.
+const [CLEAR_GAIN, FEWEST_SAMPLES, FEWEST_TICKS] = [0.1, 5, 500];
 const HEADINGS = { running: "Retraining", done: "Retrained", refused: "Retraining gave no model", stopped: "Retraining was stopped" };
 
 export const outcome = (retraining) => HEADINGS[retraining.state];
@@ -10,31 +12,35 @@ export const outcome = (retraining) => HEADINGS[retraining.state];
 /** After a promotion, the shadow is the model that a rollback returns to. */
 export const candidateOf = ({ shadow, previous_model }) => (shadow && shadow.model !== previous_model ? shadow.model : null);
 
+const inLocalTime = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, instant);
+
 export function progress(retraining) {
   const { state, step, done, notes, refusal, user, started } = retraining;
-  const note = (text) => h(text.startsWith("Warning") ? "li.warning" : "li", text);
+  const note = (text) => h(text.startsWith("Warning") ? "li.warning" : "li", inLocalTime(text));
   return h(
     "div.retraining",
     h("p", h("b", outcome(retraining)), h("small", ` Started by ${user} at ${instant(started)}`)),
     state === "running" && h("p.progress", h("progress", { value: done.toFixed(2), "aria-label": "Retraining" }), step),
-    refusal && h("p.error", refusal),
+    refusal && h("p.error", inLocalTime(refusal)),
     notes.length > 0 && h("ul", notes.map(note)),
   );
 }
 
-/** Each has the figure of the model in service, then the shadow's. */
+/** Each has the figure of the model in service, then the shadow's. `gain` is the shadow's, or null if it is too soon to say. */
 function measures(score, unit) {
   if (!score.ticks) return [];
-  const error = (what, amount, key) => {
+  const error = (what, amount, fewest, key) => {
     const figures = [score[`in_service_${key}`], score[key]];
     const texts = figures.map((rmse) => `${Number(rmse?.toPrecision(3))} ${unit ?? ""}`);
-    return amount > 0 && { label: `RMSE, ${count(amount)} ${what}`, isError: true, texts, gain: figures[0] - figures[1] };
+    const gain = amount < fewest ? null : (figures[0] - figures[1]) / (Math.max(...figures) || 1);
+    return amount > 0 && { label: `RMSE, ${count(amount)} ${what}`, isError: true, texts, gain };
   };
-  const good = [score.in_service_good_ticks, score.good_ticks].map((ticks) => Math.round((100 * ticks) / score.ticks));
+  const good = [score.in_service_good_ticks, score.good_ticks].map((ticks) => ticks / score.ticks);
+  const gain = score.ticks < FEWEST_TICKS ? null : good[1] - good[0];
   return [
-    error("samples", score.samples, "sample_rmse"),
-    error("hard sensor readings", score.compared_ticks, "rmse"),
-    { label: `Good, of ${count(score.ticks)} ticks`, texts: good.map((share) => `${share}%`), gain: good[1] - good[0] },
+    error("samples", score.samples, FEWEST_SAMPLES, "sample_rmse"),
+    error("hard sensor readings", score.compared_ticks, FEWEST_TICKS, "rmse"),
+    { label: `Good, of ${count(score.ticks)} ticks`, texts: good.map((share) => `${Math.round(100 * share)}%`), gain },
   ].filter(Boolean);
 }
 
@@ -46,10 +52,7 @@ function trials({ controls: { shadow, retraining }, unit }) {
 export function comparison(sensor) {
   const { controls } = sensor;
   const cell = (text, better) => h(better ? "td.number.value" : "td.number", text, better && h("small", "better"));
-  const row = ({ label, texts, gain }) => {
-    const differ = texts[0] !== texts[1];
-    return h("tr", h("th", { scope: "row" }, label), cell(texts[0], differ && gain < 0), cell(texts[1], differ && gain > 0));
-  };
+  const row = ({ label, texts, gain }) => h("tr", h("th", { scope: "row" }, label), cell(texts[0], gain < -CLEAR_GAIN), cell(texts[1], gain > CLEAR_GAIN));
   const heading = (text, model) => h("th.number", { scope: "col" }, text, h("small", model));
   const group = ([title, rows]) =>
     h("tbody", h("tr", h("th.trial", { scope: "rowgroup", colspan: 3 }, title)), (rows.length ? rows : [{ label: "No tick yet", texts: [NONE, NONE] }]).map(row));
@@ -62,7 +65,7 @@ export function comparison(sensor) {
 
 /** What speaks against putting the shadow into service. */
 export function doubt(sensor) {
-  const errors = trials(sensor).flatMap(([, rows]) => rows.filter((row) => row.isError));
-  if (!errors.length) return "Their errors have not been compared yet. That needs samples or a trusted hard sensor.";
-  return errors.some((row) => row.gain < 0) ? "By at least one measure, the model in service has the smaller error." : null;
+  const rows = trials(sensor).flatMap(([, some]) => some);
+  if (rows.some((row) => row.gain < -CLEAR_GAIN)) return "By at least one measure, the model in service is better.";
+  return rows.some((row) => row.isError && row.gain != null) ? null : "Their errors have hardly been compared yet. That needs samples or a trusted hard sensor.";
 }

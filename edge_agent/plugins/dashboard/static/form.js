@@ -186,4 +186,7 @@ export function closeDialog() {
 
 // A key that is held down must not open a dialog and then confirm it.
 addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
-addEventListener("hashchange", closeDialog);
+addEventListener("hashchange", () => {
+  closeDialog();
+  document.getElementById("told").replaceChildren();
+});

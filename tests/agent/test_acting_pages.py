@@ -1,0 +1,159 @@
+"""Signing in and acting in Chromium: what goes wrong, and what must not."""
+
+import asyncio
+import json
+
+from aiohttp import web
+from aiohttp.test_utils import TestServer as OtherSite
+from playwright.async_api import expect
+
+from edge_agent.agent.access import editing
+from edge_agent.storage.audit import read_audit
+from tests.peers.users import PASSWORD, add_staff
+from tests.web.hands import DESKTOP, PHONE, Finger, Keyboard, new_page
+from tests.web.staffed import staffed
+
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp;'
+
+# All that a page of another origin can send, with the best luck: it has even been given the token.
+FORGERIES = """async ([url, token]) => {
+  const body = JSON.stringify({ id: "1", command: "begin_maintenance", sensor: "mill", duration: "1h" });
+  const headers = { "Content-Type": "application/json", "X-Session-Token": token };
+  const read = [];
+  for (const path of ["/api/act", "/api/sign-out"]) {
+    for (const mode of ["cors", "no-cors"]) {
+      await fetch(url + path, { method: "POST", mode, credentials: "include", headers, body }).catch(() => {});
+    }
+    const frame = Object.assign(document.createElement("iframe"), { name: path });
+    const form = Object.assign(document.createElement("form"), { action: url + path, method: "POST", target: path });
+    form.enctype = "text/plain";
+    form.append(Object.assign(document.createElement("input"), { name: body.slice(0, -1) + ',"comment":"', value: '"}' }));
+    document.body.append(frame, form);
+    await new Promise((done) => { frame.onload = done; form.submit(); });
+  }
+  for (const path of ["/api/session", "/api/overview"]) {
+    await fetch(url + path, { credentials: "include" }).then((answer) => read.push(answer.status), () => {});
+  }
+  return read;
+}"""
+
+
+async def test_from_read_only_to_signed_in_and_out_and_no_other_site_can_act(mill, running):
+    async def blank(_):
+        return web.Response(text="<body>", content_type="text/html")
+
+    (other := web.Application()).router.add_get("/", blank)
+    async with (
+        new_page(DESKTOP) as page,
+        staffed(mill, running, staff=False, hosts=["plant.example"]) as agent,
+        OtherSite(other) as site,
+    ):
+        user = Keyboard(page)
+        await page.goto(f"{agent.url}/#/sensor/mill")
+        await expect(page.locator(".actions")).to_contain_text("edge-agent user add")
+        await expect(page.locator("[data-act]")).to_have_count(0)
+        await user.press("Read-only")
+        await user.look("20-read-only")
+
+        add_staff(agent.state)
+        await expect(page.locator("main")).to_be_hidden()
+        await user.sign_in("otto", "wrong")
+        await expect(page.locator("#gate").get_by_role("alert")).to_contain_text("name or the password is wrong")
+        await expect(page.get_by_label("Password")).to_be_focused()
+        await user.look("21-closed")
+        await user.sign_in("otto", PASSWORD)
+        await expect(page.locator("[data-act]")).to_have_text(["Enter a sample", "Open calibration"])
+
+        token, foreign = await page.evaluate("Object.values(localStorage)[0]"), await page.context.new_page()
+        for host in ("127.0.0.1", "localhost"):  # The first is sent the cookie, since only its port differs.
+            await foreign.goto(f"http://{host}:{site.port}/")
+            assert await foreign.evaluate(FORGERIES, [agent.url, token]) == []
+        assert not agent.done()
+
+        await foreign.goto(agent.url.replace("127.0.0.1", "plant.example"))
+        await expect(foreign.locator("#gate")).to_contain_text("not encrypted")
+        await expect(foreign.locator("input[type=password]")).to_have_count(0)
+        await Keyboard(foreign).look("22-in-clear")
+        await foreign.close()
+
+        await user.press("Open calibration")
+        await user.press("Open calibration")
+        await user.told("Calibration is open")
+        editing.remove_user(agent.state, "otto")
+        await expect(page.locator("#gate")).to_contain_text("Your session has ended")
+        await user.sign_in("vera", PASSWORD)
+        await expect(page.locator(".actions")).to_contain_text("Calibration is open")
+        await expect(page.locator("[data-act]")).to_have_count(0)
+        await user.press("Sign out")
+        await expect(page.get_by_label("Password")).to_be_visible()
+        assert "Calibration" not in await page.content()
+
+
+async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, running, ids):
+    mill.config["sensors"]["mill"]["shadow"] = "next.npz"
+    async with new_page(PHONE, ignore_https_errors=True) as page, staffed(mill, running, "https") as agent:
+        user, sent = Finger(page), []
+        page.on("request", lambda request: request.url.endswith("/act") and sent.append(json.loads(request.post_data)))
+        problem = page.locator("dialog").get_by_role("alert")
+
+        async def double_tap(name):
+            await user.button(name).tap(trial=True)
+            box = await user.button(name).bounding_box()
+            await asyncio.gather(*(page.touchscreen.tap(box["x"] + 9, box["y"] + 9) for _ in range(2)))
+
+        await page.goto(f"{agent.url}/#/sensor/mill")
+        await user.look("30-closed")
+        await user.sign_in("erik", PASSWORD)
+        await agent.next(quality="good")
+        mill.hard_error = 10
+
+        await user.press("Enter a sample")
+        await user.write("Value", MARKUP[:30])
+        await user.press("Enter sample")
+        await expect(problem).to_contain_text("Say when")
+        await user.tick("Earlier")
+        for shown, why in (("2026-03-29T02:30", "skipped"), ("2026-10-25T02:30", "came twice")):
+            await page.get_by_label("Date and time").fill(shown)
+            await user.press("Enter sample")
+            await expect(problem).to_contain_text(why)
+        await page.get_by_label("Which of the two").select_option(label="The second time, in UTC+01:00")
+        await user.press("Enter sample")
+        await expect(problem).to_contain_text(f'"{MARKUP[:30]}" is not a number')
+        await expect(page.locator("[aria-invalid]")).to_be_focused()
+        assert [one["taken"] for one in sent] == ["2026-10-25T01:30:00.000Z"]
+        await user.look("31-refused")
+        await user.press("Cancel")
+
+        await double_tap("Acknowledge the drift alarm")
+        await user.told("Acknowledged")
+        await user.press("Shelve the drift alarm")
+        await user.write("Comment", MARKUP)
+        await user.look("32-shelve")
+
+        # The agent acts, and its answer is lost on the way.
+        async def lose_answer(route):
+            await route.fetch()
+            await route.abort()
+
+        await page.route("**/api/act", lose_answer, times=1)
+        await user.press("Shelve")
+        await expect(problem).to_contain_text("did not answer")
+        await double_tap("Shelve")
+        await user.told("Shelved")
+        await expect(page.locator("main")).to_contain_text(f"By erik: {MARKUP}")
+        await expect(page.locator("img[src=x], b:text-is('bold')")).to_have_count(0)
+        await user.press("Unshelve the drift alarm")
+        await user.told("Unshelved")
+
+        await user.press("Promote")
+        mill.config["sensors"]["mill"]["shadow"] = "third.npz"
+        mill.save()
+        await agent.ask("reload")
+        await expect(page.locator("main .comparison")).to_contain_text(ids["third"])
+        await user.press("Promote")
+        await expect(problem).to_contain_text("changed since you looked")
+        await user.look("33-stale")
+        assert [action for name, action in agent.done() if name == "erik"] == [
+            "alarm_acknowledged", "alarm_shelved", "alarm_unshelved",
+        ]  # fmt: skip
+        assert [one["comment"] for one in read_audit(agent.state / "audit.jsonl") if "comment" in one] == [MARKUP]
