@@ -22,6 +22,7 @@ class Mill:
     def __init__(self, broker, folder):
         self.name = f"unit-{uuid.uuid4().hex[:8]}"
         self.folder = folder
+        self.feed = 40.0
         self.hard_error = 0.0
         self.client = Subscriber(broker, f"{self.name}/#", "spBv1.0/#")
         self.config = {
@@ -50,7 +51,7 @@ class Mill:
     def _feed(self):
         noise = random.Random(0)
         while not self._stop.wait(0.05):
-            feed, dp = noise.gauss(40, 0.02), noise.gauss(20, 0.02)
+            feed, dp = noise.gauss(self.feed, 0.02), noise.gauss(20, 0.02)
             flow = 2 * feed + dp + self.hard_error + noise.gauss(0, 0.1)
             self.client.publish(f"plant/{self.name}", {"feed": feed, "dp": dp, "flow": flow})
 

@@ -27,7 +27,8 @@ FORGERIES = """async ([url, token]) => {
     const frame = Object.assign(document.createElement("iframe"), { name: path });
     const form = Object.assign(document.createElement("form"), { action: url + path, method: "POST", target: path });
     form.enctype = "text/plain";
-    form.append(Object.assign(document.createElement("input"), { name: body.slice(0, -1) + ',"comment":"', value: '"}' }));
+    const json = { name: body.slice(0, -1) + ',"comment":"', value: '"}' };
+    form.append(Object.assign(document.createElement("input"), json));
     document.body.append(frame, form);
     await new Promise((done) => { frame.onload = done; form.submit(); });
   }
@@ -145,6 +146,18 @@ async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, ru
         await user.press("Unshelve the drift alarm")
         await user.told("Unshelved")
 
+        mill.feed, mill.hard_error = 56, 0
+        await expect(page.locator("#estimate")).to_contain_text("Uncertain")
+        await agent.until(lambda status: "feed" in (status["sensors"][0]["result"]["reason"] or ""))
+        await user.press("Accept new normal")
+        await user.look("34-accept")
+        await user.press("Accept as normal")
+        await user.told("count as normal")
+        await user.press("Undo acceptance")
+        await user.look("35-undo")
+        await user.press("Undo")
+        await user.told("undone")
+
         await user.press("Promote")
         mill.config["sensors"]["mill"]["shadow"] = "third.npz"
         mill.save()
@@ -154,6 +167,6 @@ async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, ru
         await expect(problem).to_contain_text("changed since you looked")
         await user.look("33-stale")
         assert [action for name, action in agent.done() if name == "erik"] == [
-            "alarm_acknowledged", "alarm_shelved", "alarm_unshelved",
+            "alarm_acknowledged", "alarm_shelved", "alarm_unshelved", "normal_accepted", "acceptance_undone",
         ]  # fmt: skip
         assert [one["comment"] for one in read_audit(agent.state / "audit.jsonl") if "comment" in one] == [MARKUP]

@@ -50,7 +50,7 @@ class Hands:
         await self.use(self.page.get_by_role("link", name=name, exact=True).first, "Enter")
 
     async def tick(self, label):
-        await self.use(self.page.get_by_label(label), "Space")
+        await self.use(self.page.locator("form").get_by_label(label), "Space")
 
     async def write(self, label, text):
         await self.use(self.page.locator("form").get_by_label(label), None)
