@@ -3,20 +3,19 @@
 import asyncio
 import errno
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from cryptography import x509
 
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.outcome import Tick
 from edge_agent.errors import InputError
-from edge_agent.plugins.dashboard import tls
 from edge_agent.plugins.dashboard.board import Board
 from edge_agent.plugins.dashboard.listener import Listener
 from edge_agent.plugins.dashboard.routes import Routes
@@ -48,7 +47,7 @@ class DashboardOutput:
             shutdown_timeout=0.5,
         )
         self._listener = Listener()
-        self._certificate: x509.Certificate | None = None
+        self._expiry: Callable[[], str | None] = lambda: None
 
     def describe(self, sensors: Sequence[SensorInfo], alarms: Sequence[Alarm]) -> None:
         self._board.describe(sensors, alarms)
@@ -97,9 +96,11 @@ class DashboardOutput:
         return counters | {"web_connections": len(server.connections) if server else 0}
 
     def warnings(self) -> Sequence[str]:
-        expiry = tls.expiry(self._certificate) if self._certificate else None
-        return [expiry] if expiry else []
+        return [expiry] if (expiry := self._expiry()) else []
 
     async def _load_certificate(self) -> None:
-        self._listener.tls, self._certificate = await asyncio.to_thread(tls.load, self._settings, self._state_dir)
-        log.info("dashboard_certificate", sha256=tls.fingerprint(self._certificate))
+        from edge_agent.plugins.dashboard import tls  # Its library takes megabytes that plain HTTP can do without.
+
+        self._listener.tls, certificate = await asyncio.to_thread(tls.load, self._settings, self._state_dir)
+        self._expiry = partial(tls.expiry, certificate)
+        log.info("dashboard_certificate", sha256=tls.fingerprint(certificate))

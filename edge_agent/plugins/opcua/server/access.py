@@ -63,9 +63,10 @@ class Access:
         """The config's users have no hash. They last as long as this server, which a change of theirs replaces."""
         return not user.password_hash or self._users.named(user.name) == user
 
-    async def allows(self, user: User | None, role: Role) -> bool:
-        await self._users.refresh()
-        return user is not None and self.is_current(user) and user.role.includes(role)
+    async def allows(self, user: User, role: Role) -> bool:
+        if user.password_hash:
+            await self._users.refresh()
+        return self.is_current(user) and user.role.includes(role)
 
     def warnings(self) -> Iterator[str]:
         for name in filter(self._users.named, self._passwords):
