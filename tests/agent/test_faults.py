@@ -21,7 +21,7 @@ from tests.peers.node_opcua_client import NodeOpcUaClient
 
 WITHOUT_TRAIN_EXTRA = """
 import sys
-from edge_agent.cli.main import _TRAIN_EXTRA
+from edge_agent.errors import _TRAIN_EXTRA
 sys.modules.update(dict.fromkeys([*_TRAIN_EXTRA, "asyncua"]))
 """
 

@@ -208,7 +208,7 @@ class OpcUaClient(Rig):
 
 
 class Scraper(Rig):
-    counters = _counters("web", "requests_total refused_total connections")
+    counters = _counters("web", "sign_ins_total sign_ins_refused_total requests_total refused_total connections")
     dropped = None  # It keeps the latest results, and has no queue.
 
     async def begin(self):

@@ -91,7 +91,8 @@ def test_the_replay_report_names_the_suspect_and_warns_against_widening_the_tole
 
 def test_the_card_needs_no_extra(folder):
     code = (
-        "import sys; from edge_agent.cli import main;sys.modules.update(dict.fromkeys(main._TRAIN_EXTRA)); main.main()"
+        "import sys; from edge_agent import errors; from edge_agent.cli import main;"
+        "sys.modules.update(dict.fromkeys(errors._TRAIN_EXTRA)); main.main()"
     )
     card = subprocess.run([sys.executable, "-c", code, "card", folder / "model.npz"], capture_output=True, text=True)
     assert card.returncode == 0, card.stderr

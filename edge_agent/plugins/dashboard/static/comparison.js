@@ -12,7 +12,7 @@ export const outcome = (retraining) => HEADINGS[retraining.state];
 /** After a promotion, the shadow is the model that a rollback returns to. */
 export const candidateOf = ({ shadow, previous_model }) => (shadow && shadow.model !== previous_model ? shadow.model : null);
 
-const inLocalTime = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, instant);
+const inLocalTime = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => instant(time));
 
 export function progress(retraining) {
   const { state, step, done, notes, refusal, user, started } = retraining;
