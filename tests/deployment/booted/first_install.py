@@ -28,6 +28,7 @@ def unit3():
     del config["name"], config["state_dir"]
     config["connections"]["broker"] = BROKER
     config["publish"]["mqtt"] = {"to": "broker"}
+    del config["publish"]["opcua_server"]["security"]
     config["publish"]["opcua_server"]["operators"] = {"anna": {"password": {"file": "anna.password"}}}
     return config
 
@@ -94,16 +95,21 @@ def test_the_process_is_confined(pc):
     assert "Read-only" in pc.attempt(f"touch /proc/{pid}/root/etc/edge-agent/unit3/new")[1]
 
 
-def test_every_output_has_a_good_estimate(pc):
+def test_mqtt_the_dashboard_and_the_recorder_have_a_good_estimate(pc):
     result = pc.next_result(quality="good")
     assert result["value"] == pytest.approx(result["hard"], rel=0.05)
-    read = "/opt/edge-agent/current/bin/python /usr/local/lib/check/opcua_client.py annas-secret 2>/dev/null"
-    pc.until("a good value on OPC UA", lambda: pc.run(read).startswith("Good "))
     assert json.loads(pc.run("python3 - /healthz", GET))["status"] == "ok"
     assert "<html" in pc.run("python3 - /", GET)
     pc.until("a metric", lambda: f'edge_agent_estimate{{sensor="{SENSOR}"' in pc.run("python3 - /metrics", GET))
     pc.until("a recorded result", lambda: ",good," in pc.command("export", "--results --out r.csv; cat r.csv"))
     pc.until("systemd's status line", lambda: pc.service("StatusText") == "1 good")
+
+
+def test_an_opc_ua_client_reads_once_it_is_trusted_with_the_command_in_the_log(pc):
+    read = "/opt/edge-agent/current/bin/python /usr/local/lib/check/opcua_client.py annas-secret"
+    assert "Bad" in pc.refusal(f"sudo {read}")
+    pc.anna("sudo " + re.search(r"edge-agent trust \S+ \w+ --client", pc.journal("-p warning"))[0])
+    pc.until("a good value", lambda: re.search(r"^Good \d", pc.run(read), re.MULTILINE))
 
 
 def test_check_runs_beside_the_service(pc):

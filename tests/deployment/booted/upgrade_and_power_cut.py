@@ -50,7 +50,7 @@ def test_the_released_agent_runs_and_raises_an_alarm(pc):
     pc.anna(f"{INSTALLER} add unit3.yaml mill.npz")
     pc.next_result(quality="good", drift="ok")
     pc.run("touch /etc/drifted")
-    pc.next_result(drift="alarm")
+    pc.next_result(drift="alarm", suspect="air_flow")
 
 
 def test_a_release_that_does_not_start_is_switched_back(pc):
