@@ -32,7 +32,7 @@ def missing_extra(error: ModuleNotFoundError, needer: str) -> str | None:
 def why_unreadable(error: OSError, fix: str = "") -> str:
     """The cause with its fix, which is another for a file that is there but closed, as a service's files are."""
     if isinstance(error, PermissionError):
-        fix = "For a command, use sudo. For the service, keep the file in /etc/edge-agent, open to its group."
+        fix = "For a command, use sudo. For the service, keep it out of home folders, and let its group read it."
     return f"{error.strerror}. {fix}".rstrip()
 
 
