@@ -20,13 +20,14 @@ for tick, row in enumerate(sys.stdin):
     time = datetime.datetime(2020, 1, 1) + datetime.timedelta(seconds=tick / {RATE_HZ})
     print(time.isoformat(timespec="milliseconds") + "Z", row.partition(",")[2], sep=",", end="")
 """
-GET = "import sys, urllib.request as web; print(web.urlopen('http://127.0.0.1:8080' + sys.argv[1]).read().decode())"
+BROWSER = "python3 /usr/local/lib/check/browser.py"
 
 
 def unit3():
     config = yaml.safe_load((PROJECT / "config/mill.yaml").read_text())
     del config["name"], config["state_dir"]
     config["connections"]["broker"] = BROKER
+    config["publish"]["dashboard"] = {"listen": "https://127.0.0.1:8443"}
     config["publish"]["mqtt"] = {"to": "broker"}
     del config["publish"]["opcua_server"]["security"]
     config["publish"]["opcua_server"]["operators"] = {"anna": {"password": {"file": "anna.password"}}}
@@ -98,9 +99,9 @@ def test_the_process_is_confined(pc):
 def test_mqtt_the_dashboard_and_the_recorder_have_a_good_estimate(pc):
     result = pc.next_result(quality="good")
     assert result["value"] == pytest.approx(result["hard"], rel=0.05)
-    assert json.loads(pc.run("python3 - /healthz", GET))["status"] == "ok"
-    assert "<html" in pc.run("python3 - /", GET)
-    pc.until("a metric", lambda: f'edge_agent_estimate{{sensor="{SENSOR}"' in pc.run("python3 - /metrics", GET))
+    assert json.loads(pc.run(f"{BROWSER} /healthz"))["status"] == "ok"
+    assert "<html" in pc.run(f"{BROWSER} /")
+    pc.until("a metric", lambda: f'edge_agent_estimate{{sensor="{SENSOR}"' in pc.run(f"{BROWSER} /metrics"))
     pc.until("a recorded result", lambda: ",good," in pc.command("export", "--results --out r.csv; cat r.csv"))
     pc.until("systemd's status line", lambda: pc.service("StatusText") == "1 good")
 
@@ -142,8 +143,22 @@ def test_a_good_config_is_reloaded_and_a_bad_one_is_refused(pc):
     assert (pc.service("ActiveState"), pc.service("MainPID"), pc.status()["warnings"]) == ("active", pid, [])
 
 
-def test_retrain_under_sudo_then_promote(pc):
+def test_a_user_who_is_added_under_sudo_retrains_from_the_page_at_low_priority(pc):
+    pc.anna(f"sudo edge-agent user add {CONFIG} carla --role engineer", "a-long-enough-secret\n")
+    pc.until("the pages to close", lambda: "401" in pc.attempt(f"{BROWSER} /api/overview")[1])
     pc.until("history", lambda: sum(one["quality"] == "good" for one in pc.live()) > 600, 600)
+    pc.run(f"{BROWSER} a-long-enough-secret '{json.dumps({'id': '1', 'command': 'retrain', 'sensor': SENSOR})}'")
+
+    pid = pc.service("MainPID")
+    pc.until("the child to give way", lambda: pc.attempt(f"cat /proc/$(pgrep -P {pid})/oom_score_adj")[1] == "1000\n")
+    assert int(pc.run(f"ps -o nice= --ppid {pid}")) > int(pc.run(f"ps -o nice= {pid}"))
+    pc.until("the retraining", lambda: pc.sensor()["retraining"]["state"] != "running", 900)
+    assert pc.sensor()["retraining"]["state"] == "done" and pc.sensor()["shadow"]
+    assert (pc.audit()[-1]["action"], pc.audit()[-1]["user"].split()[0]) == ("model_retrained", "carla")
+    pc.command("retrain", "--discard")
+
+
+def test_retrain_under_sudo_then_promote(pc):
     old = pc.sensor()["model"]
     new = re.search(r"model (\w+) is in shadow", pc.command("retrain", SENSOR))[1]
     pc.command("promote", SENSOR)
