@@ -33,7 +33,7 @@ from edge_agent.agent.timing.compiler import fill_cache
 from edge_agent.agent.timing.downtime import Clocks
 from edge_agent.agent.timing.tick_loop import TickLoop
 from edge_agent.config.load import Setup, load_setup
-from edge_agent.core.alarms.alarm import Alarm, AlarmState
+from edge_agent.core.alarms.alarm import Alarm, AlarmState, Cause
 from edge_agent.core.engine import Engine
 from edge_agent.core.outcome import Tick
 from edge_agent.core.present import Present
@@ -58,6 +58,7 @@ class Agent:
         self.started = False
         self.started_ns = time.time_ns()
         self.warnings = Warnings()
+        self.active_alarms: set[tuple[str, Cause]] = set()
         self._unaudited: list[Decision] = []
         self._orphans: list[Alarm] = []  # Of sensors that were removed while the agent was down.
         self._stored: Marks = {}
@@ -231,6 +232,7 @@ class Agent:
         self.engine.reconfigure(lineup.sensors)
         self.supervisor.switch(plan)
         self._close_alarms(orphans)
+        self.active_alarms = {(alarm.sensor, alarm.cause) for alarm in self.engine.alarms() if alarm.active}
         self.tick_loop.take_on(
             lineup.sensors, new=[sensor for sensor in lineup.sensors if sensor.name not in self.present]
         )
@@ -292,3 +294,5 @@ class Agent:
     def _announce(self, alarms: Sequence[Alarm]) -> None:
         self.supervisor.announce(alarms)
         self._changes.alarms(alarms)
+        for alarm in alarms:
+            (self.active_alarms.add if alarm.active else self.active_alarms.discard)((alarm.sensor, alarm.cause))

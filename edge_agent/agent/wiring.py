@@ -1,11 +1,14 @@
 """The config and its sensors, as the sampler and the outputs need them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from edge_agent.config.schema import Config
 from edge_agent.core.sampler import TagRule
 from edge_agent.core.settings import SensorSettings
 from edge_agent.ports import InputInfo, SensorInfo
+
+_input_info = lru_cache(maxsize=4096)(InputInfo)  # Sensors with one model share those of their common tags.
 
 
 def tag_rules(config: Config, sensors: Sequence[SensorSettings]) -> list[TagRule]:
@@ -36,7 +39,9 @@ def sensor_info(sensor: SensorSettings, plant_unit: str | None) -> SensorInfo:
         range_low=low - margin if low < 0 else max(0.0, low - margin),
         range_high=high + margin,
         hard_sensor=sensor.hard_sensor,
-        inputs=tuple(InputInfo(tag, model.units.get(name) or None, least, most) for name, tag, least, most in trained),
+        inputs=tuple(
+            _input_info(tag, model.units.get(name) or None, least, most) for name, tag, least, most in trained
+        ),
         card=model.card,
         plant_unit=plant_unit,
     )

@@ -2,12 +2,14 @@
 
 import asyncio
 import time
-from collections import Counter
+
+import numpy as np
 
 from edge_agent.agent.agent import Agent
 from edge_agent.agent.reporting.systemd import Notifier
 from edge_agent.agent.timing.ticker import now
 from edge_agent.durations import SECOND_NS, format_duration
+from edge_agent.tags import Quality
 
 # A timestamp is also as old as a slow scan and a queue make it, so a few seconds prove nothing.
 SKEW_REPORTED_S = 30
@@ -44,9 +46,11 @@ def _report_skews(agent: Agent, before: set[str]) -> set[str]:
 
 def _status_line(agent: Agent) -> str:
     vitals = agent.vitals()
-    qualities = Counter(result.quality for result in agent.present.results(time.monotonic_ns()))
-    parts = [", ".join(f"{count} {quality.label}" for quality, count in sorted(qualities.items())) or "no result yet"]
-    if active := sum(alarm.active for alarm in agent.engine.alarms()):
+    counts = np.zeros(len(Quality), int)
+    for results in agent.present.batches(time.monotonic_ns()):
+        counts += np.bincount(results.rows["quality"], minlength=len(Quality))
+    parts = [", ".join(f"{counts[one]} {one.label}" for one in Quality if counts[one]) or "no result yet"]
+    if active := len(agent.active_alarms):
         parts.append(f"active alarms: {active}")
     if down := [connection for connection, fault in vitals.links.items() if fault]:
         parts.append(f"down: {', '.join(down)}")

@@ -11,7 +11,7 @@ from typing import Any
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MessageType, MQTTErrorCode, MQTTProtocolVersion
-from paho.mqtt.properties import MalformedPacket  # type: ignore[attr-defined]
+from paho.mqtt.exception import MalformedPacket
 
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
