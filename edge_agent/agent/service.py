@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ from edge_agent.ports import Output
 from edge_agent.storage.model_file import load_model
 
 _RELOAD_PATIENCE_S = 30
+# After each system call, a thread waits this long for a busy one. Python's 5 ms would add up to late results.
+_THREAD_TURN_S = 0.0005
 
 log = structlog.get_logger()
 
@@ -81,6 +84,7 @@ async def run_agent(
 
 async def serve(config: Path) -> None:
     """`run_agent` as a process: SIGTERM and SIGINT stop it, SIGHUP reloads, and systemd is kept informed."""
+    sys.setswitchinterval(_THREAD_TURN_S)
     stop_asked, reload_asked = asyncio.Event(), asyncio.Event()
     loop = asyncio.get_running_loop()
     agent = loop.create_task(run_agent(config, notifier=Notifier.from_environment(), reload_asked=reload_asked))

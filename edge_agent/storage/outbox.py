@@ -1,6 +1,6 @@
 """Messages that the broker has not yet acknowledged, in SQLite, and the count behind each one's `seq`.
 
-A row holds one tick's messages, and is committed together with their numbers. A failing disk raises nothing: it is
+A row holds messages of one tick, and is committed together with their numbers. A failing disk raises nothing: it is
 reported in `fault` and `loss`, and numbering goes on. Every call blocks; all but `sync` are made from one thread.
 """
 
@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from enum import StrEnum
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from edge_agent.storage.salvage import UNREADABLE, move_aside, open_damaged, rea
 from edge_agent.storage.sqlite_file import (
     PAGE_BYTES,
     damage,
+    file_bytes,
     free_bytes,
     is_busy,
     is_damage,
@@ -87,6 +89,7 @@ class Outbox:
         self._inode = 0  # Of the file that is open.
         self._skipped = 0  # `seq` is this plus the count of its series.
         self._counts: dict[str, int] = {}
+        self._counted = 0  # Their sum.
         self._unsaved: dict[str, int] = {}
         self._counts_unread = False  # The start could not read the file, whose counts `_skipped` has since replaced.
         self._delivered: set[tuple[Lane, int]] = set()
@@ -99,6 +102,7 @@ class Outbox:
             verify(db)
             self.last_id, self._skipped, _ = _state(db)
             self._counts = _counts(db)
+            self._counted = sum(self._counts.values())
         except _FAILURES as error:
             if is_busy(error):
                 raise InputError(f"{self.path} is in use by another agent. Give each its own `state_dir`.") from None
@@ -113,15 +117,16 @@ class Outbox:
         self.sync()
         return unsure
 
-    def append(self, lane: Lane, entries: Sequence[Entry], delivered: Iterable[tuple[Lane, int]] = ()) -> Batch:
-        """Give each entry its `seq` and store them. `delivered` rows are removed in the same transaction."""
-        numbered = []
+    def append(self, lane: Lane, entries: Sequence[Entry]) -> Batch:
+        """Give each entry its `seq` and store them."""
+        numbered, counts, unsaved, skipped = [], self._counts, self._unsaved, self._skipped
+        ending = "" if lane is Lane.RESULTS else f"/{lane}"
         for sensor, message in entries:
-            series = sensor if lane is Lane.RESULTS else f"{sensor}/{lane}"
-            self._counts[series] = self._unsaved[series] = count = self._counts.get(series, 0) + 1
-            numbered.append((sensor, b'%b,"seq":%d}' % (message[:-1], self._skipped + count)))
-        self.last_id += max(Counter(sensor for sensor, _ in entries).values())
-        self._delivered.update(delivered)
+            series = sensor + ending
+            counts[series] = unsaved[series] = count = counts.get(series, 0) + 1
+            numbered.append((sensor, b'%b,"seq":%d}' % (message[:-1], skipped + count)))
+        self._counted += len(entries)
+        self.last_id += max(Counter(map(itemgetter(0), entries)).values())
         return Batch(self.last_id, numbered, self._commit((lane, len(numbered), _pack(numbered))))
 
     def keep(self, lane: Lane, row_id: int, entries: Sequence[Entry]) -> None:
@@ -226,7 +231,7 @@ class Outbox:
             if row:
                 db.execute(f"INSERT INTO {row[0]} VALUES (?, ?, ?)", (self.last_id, *row[1:]))
                 waiting += row[1]
-            dropped = self._trim(db)
+            dropped = self._trim(db) if file_bytes(db) > self._max_pages * PAGE_BYTES else 0
             self._write_state(db, waiting - dropped)
             db.execute("COMMIT")
         except _FAILURES as error:
@@ -243,7 +248,7 @@ class Outbox:
         return True
 
     def _write_state(self, db: sqlite3.Connection, waiting: int) -> None:
-        counts = self._unsaved | {_SUM: sum(self._counts.values()) + self.last_id + self._skipped + waiting}
+        counts = self._unsaved | {_SUM: self._counted + self.last_id + self._skipped + waiting}
         if self._counts_unread:
             db.execute("DELETE FROM counts")
         # One statement for all sensors, since each statement gives up and retakes the interpreter's lock.

@@ -74,8 +74,8 @@ def test_the_json_of_a_tick_has_each_results_fields_in_order():
         result(1, None, name="b", reason='"dp" is\tstale\n°'),
         result(1, 2.0, name="c", drift=Drift.ALARM, suspect="dp", suspect_since_ns=at(0), model_concern=Concern.ERRORS),
     ]
-    entries = result_entries(Results.of(results))
+    entries = result_entries(Results.of(results), range(3))
     assert [(sensor, list(json.loads(text).items())) for sensor, text in entries] == [
         (each.sensor, list(each.fields().items())) for each in results
     ]
-    assert result_entries(Results.of([])) == []
+    assert result_entries(Results.of(results), range(1, 3)) == entries[1:]

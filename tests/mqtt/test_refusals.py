@@ -56,7 +56,8 @@ async def test_only_the_refused_topic_waits_and_nothing_is_sent_twice(guarded, t
             assert 'refuses messages to "softsensors/air' in output.warnings()[0]
 
         async with publishing(json_output(guarded, tmp_path, version="5"), BOTH) as output:
-            await eventually(output.warnings)
+            # Both lanes, since an access list that changes amid one window of messages lets the later ones go first.
+            await eventually(lambda: "1 other topic" in str(output.warnings()))
             await guarded.deny()
             output.announce(alarm_changes(Event.RAISED, Event.CLEARED)[1:])
             await eventually(lambda: not counter(output, "unstored") and not counter(output, "backlog"))

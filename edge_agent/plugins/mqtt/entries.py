@@ -18,21 +18,22 @@ _encode = msgspec.json.Encoder().encode
 _WORDS = {field.name: [*map(spelt, field.words), None] for field in FIELDS if field.words}  # `NO_WORD` is the last.
 
 
-def result_entries(results: Results) -> list[Entry]:
+def result_entries(results: Results, places: range) -> list[Entry]:
     """Each is `Result.fields` as JSON, made column by column. A NaN is written as null."""
-    roster, places = results.roster, range(len(results))
+    part = slice(places.start, places.stop)
+    sensors, rows = results.roster.sensors[part], results.rows[part]
     others: dict[str, Iterable[Any]] = {
         "time": repeat(format_time(results.time_ns)),
-        "sensor": roster.sensors,
-        "model": roster.models,
+        "sensor": sensors,
+        "model": results.roster.models[part],
         "reason": map(results.reasons.get, places),
         "suspect": map(results.suspects.get, places),
     }
     columns = [
-        others[field.name] if field.name in others else _published(field, results.rows[field.attribute].tolist())
+        others[field.name] if field.name in others else _published(field, rows[field.attribute].tolist())
         for field in FIELDS
     ]
-    return list(zip(roster.sensors, map(_encode, map(_Published, *columns)), strict=True))
+    return list(zip(sensors, map(_encode, map(_Published, *columns)), strict=True))
 
 
 def alarm_entries(alarms: Sequence[Alarm]) -> list[Entry]:

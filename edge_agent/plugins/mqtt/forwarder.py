@@ -10,6 +10,7 @@ import asyncio
 from bisect import bisect
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
 from time import monotonic_ns
@@ -35,6 +36,7 @@ log = structlog.get_logger()
 _SLICE_NS = SECOND_NS // 100  # The backlog goes in slices of this much of its rate; a live result waits for one.
 _RETRY_NS = 5 * SECOND_NS
 _LAST_TICK_S = 1.0
+_ROW_RESULTS = 1000  # A larger tick goes in parts, so that the first is sent while the next is stored.
 
 
 class Dialect(Protocol):
@@ -123,11 +125,16 @@ class Forwarder:
 
     def offer(self, tick: Tick) -> None:
         self._dialect.note(tick, ())
-        self._add(Lane.RESULTS, result_entries(tick.results), tick.frame.sampled_ns)
+        places = range(len(tick.results))
+        for some in (places[start : start + _ROW_RESULTS] for start in places[::_ROW_RESULTS]):
+            self._spool.add(Lane.RESULTS, len(some), partial(result_entries, tick.results, some), tick.frame.sampled_ns)
+        self._ping()
 
     def announce(self, alarms: Sequence[Alarm]) -> None:
         self._dialect.note(None, alarms)
-        self._add(Lane.ALARMS, alarm_entries(alarms), monotonic_ns())
+        if alarms:
+            self._spool.add(Lane.ALARMS, len(alarms), partial(alarm_entries, tuple(alarms)), monotonic_ns())
+            self._ping()
 
     async def open(self) -> None:
         await self._spool.open()
@@ -152,11 +159,9 @@ class Forwarder:
             self._opened = False
             await self._spool.close()
 
-    def _add(self, lane: Lane, entries: list[Entry], made_ns: int) -> None:
-        if entries:
-            self._spool.add(lane, entries, made_ns)
-            if self._session:
-                self._session.ping()  # Its answer comes while the disk works.
+    def _ping(self) -> None:
+        if self._session:
+            self._session.ping()  # Its answer comes while the disk works.
 
     def _live_waits(self) -> bool:
         return bool(self._spool.unstored or self._sending_live or any(self._spool.fresh(lane) for lane in Lane))

@@ -103,12 +103,11 @@ class Spool:
         await asyncio.wrap_future(self._disk.submit(self._outbox.close))
         self._disk.shutdown()
 
-    def add(self, lane: Lane, entries: Sequence[Entry], offered_ns: int) -> None:
-        """Start storing them. They are fresh from then until `max_delay` after they were offered."""
+    def add(self, lane: Lane, count: int, entries: Callable[[], Sequence[Entry]], offered_ns: int) -> None:
+        """Start making and storing that many. They are fresh from then until `max_delay` after they were offered."""
         if self.unstored >= MOST_UNSTORED:
-            self._lost += len(entries)
+            self._lost += count
             return
-        count = len(entries)  # Only the numbered copy is to outlive the storing.
         self.unstored += count
 
         def stored(storing: asyncio.Future[Batch]) -> None:
@@ -120,8 +119,8 @@ class Spool:
             self._expire(lane)
             self._on_stored()
 
-        delivered, self._delivered = self._delivered, []
-        asyncio.wrap_future(self._disk.submit(self._outbox.append, lane, entries, delivered)).add_done_callback(stored)
+        storing = self._disk.submit(lambda: self._outbox.append(lane, entries()))
+        asyncio.wrap_future(storing).add_done_callback(stored)
 
     def fresh(self, lane: Lane) -> Sequence[Fresh]:
         self._expire(lane)
