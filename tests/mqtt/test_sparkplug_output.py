@@ -1,6 +1,7 @@
 """The edge node's session rules, with its payloads read by Eclipse Tahu."""
 
 import asyncio
+import shutil
 import threading
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ from edge_agent.tags import Quality
 from tests.mqtt.rig import START_NS, alarm_changes, connection, counter, info, listening, publishing, tag, tick
 from tests.peers.loopback import eventually
 from tests.peers.mosquitto import Subscriber
+from tests.stored.goldens import RELEASED
 
 STATE = "spBv1.0/STATE/scada"
 
@@ -251,3 +253,12 @@ async def test_a_disk_that_hangs_does_not_leave_the_host_with_an_old_good_value(
         finally:
             freed.set()
         await eventually(lambda: counter(output, "backfilled_total") == 2)
+
+
+async def test_the_backlog_of_the_first_release_is_sent_and_the_fields_that_it_lacks_are_bad(broker, host, tmp_path):
+    for path in (RELEASED / "site" / "state").glob("sparkplug-outbox.*"):
+        shutil.copy(path, tmp_path)
+    async with publishing(edge_node(broker, tmp_path), ("drifting",)) as output:
+        await eventually(lambda: counter(output, "backfilled_total") and not counter(output, "backlog"))
+        old = await eventually(lambda: [each.metrics for each in host.messages("DDATA") if "Value" in each.metrics])
+    assert old[0]["Value"]["isHistorical"] and state(old[0]["Corrected"]) == (None, 0)

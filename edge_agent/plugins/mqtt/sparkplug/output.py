@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from google.protobuf.message import DecodeError
 from pydantic_core import from_json
 
 from edge_agent.core.alarms.alarm import Alarm, Cause
 from edge_agent.core.outcome import Tick
-from edge_agent.core.result import Result
+from edge_agent.core.results import Results
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.plugins.mqtt.forwarder import Forwarder
 from edge_agent.plugins.mqtt.link import Link
@@ -32,6 +33,7 @@ _BIRTH_EVERY_NS = SECOND_NS  # At most, however often it is asked for.
 _BIRTH_AGAIN_NS = 5 * SECOND_NS  # While the broker takes a device's data and has refused its birth.
 _VISIT_NS = 6 * SECOND_NS  # A removed sensor's device dies when its backlog has sent nothing for this long.
 _OUR_KINDS = ("NBIRTH", "DBIRTH", "DDATA", "DDEATH")
+_decode = msgspec.json.Decoder().decode
 
 
 class SparkplugOutput(Forwarder):
@@ -52,7 +54,7 @@ class _EdgeNode:
         self._max_delay_ns = max_delay_ns
         self._session_file = session_file
         self._sensors: dict[str, SensorInfo] = {}
-        self._latest: dict[str, tuple[Result, int]] = {}  # With when it was offered.
+        self._latest: dict[str, tuple[Results, int]] = {}  # With when it was offered.
         self._unsaid_ns: dict[str, int] = {}  # Since when a sensor's latest result has been ahead of the host's.
         self._reminder: asyncio.TimerHandle | None = None
         self._wake = asyncio.Event()
@@ -84,10 +86,10 @@ class _EdgeNode:
         self.note(None, alarms)
 
     def note(self, tick: Tick | None, alarms: Sequence[Alarm]) -> None:
-        now_ns = time.monotonic_ns()
-        for result in tick.results if tick else ():
-            self._latest[result.sensor] = result, now_ns
-            self._unsaid_ns.setdefault(result.sensor, now_ns)
+        if tick:
+            now_ns, sensors = time.monotonic_ns(), tick.results.roster.sensors
+            self._latest.update(dict.fromkeys(sensors, (tick.results, now_ns)))
+            self._unsaid_ns = dict.fromkeys(sensors, now_ns) | self._unsaid_ns
         self._remind()
         for alarm in alarms:
             self._alarms[alarm.sensor, alarm.cause] = alarm
@@ -150,7 +152,7 @@ class _EdgeNode:
         return messages
 
     def encode(self, lane: Lane, entries: Sequence[Entry], *, late: bool) -> list[list[Message]]:
-        if visitors := {sensor for sensor, _ in entries} - self._sensors.keys():
+        if visitors := {sensor for sensor, _ in entries if sensor not in self._sensors}:
             self._visitors |= visitors
             self._birth_due |= not visitors <= self._devices.keys()
             if self._visit_end:
@@ -161,7 +163,7 @@ class _EdgeNode:
         messages: list[list[Message]] = []
         for sensor, encoded in entries:
             messages.append([])
-            fields = json.loads(encoded) if lane is Lane.ALARMS else from_json(encoded)
+            fields = json.loads(encoded) if lane is Lane.ALARMS else _decode(encoded)
             if lane is Lane.ALARMS and not late and self._is_present(fields):
                 continue
             device = self._devices[sensor]
@@ -224,9 +226,9 @@ class _EdgeNode:
 
     def _present(self, sensor: str) -> Fields:
         if sensor in self._latest and sensor in self._sensors:
-            result, offered_ns = self._latest[sensor]
+            results, offered_ns = self._latest[sensor]
             if time.monotonic_ns() - offered_ns <= self._sensors[sensor].period_ns + self._max_delay_ns:
-                return result.fields()
+                return results[results.roster.places[sensor]].fields()
         return NO_RESULT
 
     def _is_present(self, fields: dict[str, Any]) -> bool:
