@@ -63,6 +63,9 @@ class Board:
     def live(self, track: Track) -> Result | None:
         return self._present.result(track.info.name, time.monotonic_ns())
 
+    def batches(self) -> list[Results]:
+        return list(self._present.batches(time.monotonic_ns()))
+
     def recent(self, track: Track) -> Sequence[Results]:
         """The latest ticks of its period, oldest first. It need not be in each."""
         return self._recent.get(track.info.period_ns, ())

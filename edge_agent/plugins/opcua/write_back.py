@@ -20,6 +20,7 @@ from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.outcome import Tick
 from edge_agent.core.present import write_by_ns
 from edge_agent.core.result import Drift, Result
+from edge_agent.core.results import Results
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
 from edge_agent.plugins.opcua.failures import LinkError
@@ -148,12 +149,11 @@ class _Writer:
         self._targets: dict[Slot, Target] = {}
         self._found_in: tuple[Session, list[str]] | None = None
 
-    def offer(self, results: Sequence[Result], until_ns: int) -> None:
-        for result in results:
-            if result.sensor in self._settings:
-                self._counts["write_back_dropped_total"] += result.sensor in self._latest
-                self._latest[result.sensor] = result, until_ns
-                self._offered.set()
+    def offer(self, results: Results, until_ns: int) -> None:
+        for sensor in filter(self._settings.__contains__, results.roster.sensors):
+            self._counts["write_back_dropped_total"] += sensor in self._latest
+            self._latest[sensor] = results[results.roster.places[sensor]], until_ns
+            self._offered.set()
 
     async def waiting(self) -> dict[str, tuple[Result, int]]:
         await self._offered.wait()

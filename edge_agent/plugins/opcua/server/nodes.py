@@ -148,6 +148,9 @@ class SensorNodes:
             if not watches:
                 del self._watches[address.sensor]
 
+    def is_watched(self, sensor: str) -> bool:
+        return sensor in self._watches
+
     @property
     def watch_count(self) -> int:
         return len(self._watched)

@@ -25,7 +25,7 @@ from edge_agent.plugins.opcua.server.internals.listener import Listener
 from edge_agent.plugins.opcua.server.internals.session import Services
 from edge_agent.plugins.opcua.server.internals.space import Space
 from edge_agent.plugins.opcua.server.nodes import SensorNodes
-from edge_agent.plugins.opcua.server.point import HEARTBEAT_WRAP, STARTING, STOPPED, Point
+from edge_agent.plugins.opcua.server.point import STARTING, STOPPED, Point
 from edge_agent.plugins.opcua.server.settings import OpcUaServer
 from edge_agent.ports import Archive, Operate, SensorInfo, Users
 
@@ -193,17 +193,15 @@ class ServerOutput:
         if not results or time.monotonic_ns() > until_ns:
             self._dropped_ticks += bool(results)
             return
-        tick_time = to_datetime(results[0].time_ns)
-        for result in results:
-            if (point := self._nodes.points.get(result.sensor)) and point.info.period_ns == period_ns:
-                point.result, point.time, point.absence, point.expires_ns = result, tick_time, None, until_ns
-                point.heartbeat = (point.heartbeat + 1) % HEARTBEAT_WRAP
-        if self._nodes.watch_count:
-            await self._tell(result.sensor for result in results)
+        tick_time, sensors = to_datetime(results.time_ns), results.roster.sensors
+        for place, point in enumerate(map(self._nodes.points.get, sensors)):
+            if point and point.info.period_ns == period_ns:
+                point.show(results, place, tick_time, until_ns)
+        await self._tell(sensors)
 
     async def _tell(self, sensors: Iterable[str]) -> None:
         now = datetime.now(UTC)
-        for sensor in sensors:
+        for sensor in filter(self._nodes.is_watched, sensors):
             self._told_since_turn += await self._nodes.tell_watchers(sensor, now)
             if self._told_since_turn >= VALUES_PER_TURN:
                 self._told_since_turn = 0

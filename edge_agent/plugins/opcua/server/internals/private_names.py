@@ -4,6 +4,7 @@ An override of a method that asyncua has renamed would never be called, and the 
 So the server starts only if all the names are still there.
 """
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -65,6 +66,11 @@ class ItemService(MonitoredItemService):
     number_by_handle = property(lambda self: self._monitored_datachange)
     unsent_values = property(lambda self: self.isub._triggered_datachanges)
     unsent_events = property(lambda self: self.isub._triggered_events)
+
+    def __init__(self, subscription: InternalSubscription, space: AddressSpace) -> None:
+        super().__init__(subscription, space)
+        # asyncua takes them from the front one by one, for which a plain dict needs quadratic time.
+        subscription._triggered_datachanges = OrderedDict(subscription._triggered_datachanges)
 
     async def add(self, item: ua.MonitoredItemCreateRequest, read_denial: Any) -> ua.MonitoredItemCreateResult:
         if item.ItemToMonitor.AttributeId == ua.AttributeIds.EventNotifier:
