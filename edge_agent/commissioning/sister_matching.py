@@ -87,6 +87,13 @@ class SisterMatcher(Generic[_Named]):
                 self._match_common_name(name)
         self._match_own_names({name: place for name, place in places.items() if place})
         self._refuse_doubles()
+        self.sisters.remarks.extend(
+            f"CHECK: a model of {self._fleet.title(unit)} estimates {target}, which is another unit's. Train it again"
+            " with {unit} in --target, or rename its file."
+            for unit, targets in self._targets.items()
+            for target in targets
+            if (place := places[target]) and place.unit not in (unit, "")
+        )
         if len(self._spelt) > 1:
             self.sisters.spellings.update(zip(self._spelt, units_in([*self._spelt.values()]), strict=True))
         if self._chosen - self.sisters.shared or any(places.values()):
@@ -116,7 +123,7 @@ class SisterMatcher(Generic[_Named]):
         bare = marks("{unit}")
         # Alone, `a` or `1` is found in many a name that has nothing to do with this unit.
         usual = marks(f"{fleet.label} {{unit}}") if fleet.label or all(len(unit) > 2 for unit in fleet.models) else {}
-        if len(targets := {own[0] for own in self._targets.values()}) < len(fleet.models):
+        if len(targets := {own[0] for own in self._targets.values()}) == 1:
             endings = tuple(map(plain, targets))
             names = (variable.name for variable in variables)
             targets = {name for name in names if any(ending in plain(name) for ending in endings)}

@@ -112,6 +112,11 @@ def test_where_the_unit_is_in_doubt_nothing_is_bound(init, site, files):
     assert code == 1 and "with 0 of 6 tags matched" in text
 
 
+def test_a_model_that_was_trained_on_its_sisters_tags_is_pointed_out(init):
+    _, text = init("Plain", dict.fromkeys(("mill_a", "mill_b"), tuple(mills("Mill{}.{}", "A"))))
+    assert "CHECK: a model of mill_b estimates MillA.Flow" in text and "model of mill_a" not in text
+
+
 def test_under_tells_the_units_apart(init):
     assert init("Letters.Unit{unit}", ["mill_1", "mill_2"])[0] == 0
     assert reads() == {f"mill_{unit}": list(mills("Unit{}.MillA.{}", unit)) for unit in "12"}
