@@ -169,7 +169,8 @@ class _Reader:
         if isinstance(event, yaml.ScalarEvent):
             if event.style == '"' and _CONTROL.search(event.value):
                 raise self._stop(event, f"this value holds a control character. {_BACKSLASH}")
-            node = None if event.value in _NOTHING and event.implicit[0] else event.value, 1, 0
+            # The same keys and tags come in thousands of blocks, and the settings hold them for good.
+            node = None if event.value in _NOTHING and event.implicit[0] else sys.intern(event.value), 1, 0
         else:
             is_block = isinstance(event, yaml.MappingStartEvent)
             value, height = self._block(depth, bool(event.flow_style)) if is_block else self._list(depth)
@@ -189,7 +190,7 @@ class _Reader:
         merged: list[Any] = []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             written = self._node(event, depth + 1)[0]
-            key: Any = event.value if isinstance(event, yaml.ScalarEvent) else written
+            key: Any = event.value if written is None and isinstance(event, yaml.ScalarEvent) else written
             if not isinstance(key, str):
                 raise self._stop(event, 'a key must be text. If it starts with [ or {, quote it, as in "{unit}_dp".')
             value, _, inner_height = self._node(value_event := next(self._events), depth + 1)
@@ -208,7 +209,6 @@ class _Reader:
                 if key not in _MAY_BE_BLANK:
                     self.problems.append(Problem(line, _about_blank(key, in_braces)))
             else:
-                key = sys.intern(key)  # Most are the same few, in every one of thousands of blocks.
                 block[key], block.lines[key] = value, line
                 if depth == 0 and key == self._until:
                     break

@@ -4,6 +4,7 @@ What is made keeps the template's lines and knows its unit, so every later messa
 """
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -287,7 +288,7 @@ def _text_filler(text: str, line: int, units: Mapping[str, Values]) -> _Fill:
             fix = did_you_mean(f"{{{name}}}", sorted(known))
             raise _refused(line, f"there is no placeholder {{{name}}}. {fix} For the text itself, double its braces.")
     if names:
-        return fill
+        return lambda values: sys.intern(fill(values))  # A tag's name is then held once, however often it is used.
     constant = fill({})
     return lambda values: constant
 
