@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context, parent_process
 from pathlib import Path
+from threading import Thread
 from typing import Any, NamedTuple
 
 import typer
@@ -109,8 +110,7 @@ def _outcomes(jobs: Sequence[_Job], workers: int) -> Iterator[tuple[_Job, _Outco
         return
     left = list(jobs)
     while left:
-        # Ctrl-C ends a worker at once, where an exception would only move it on to the next unit.
-        pool = ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL))
+        pool = ProcessPoolExecutor(workers, get_context("spawn"), _end_with_parent)
         futures = {pool.submit(_train, job): job for job in left}
         try:
             for future in as_completed(futures):
@@ -118,12 +118,25 @@ def _outcomes(jobs: Sequence[_Job], workers: int) -> Iterator[tuple[_Job, _Outco
                     left.remove(futures[future])
                     yield futures[future], future.result()
         finally:
+            # After Ctrl-C, a shutdown alone would wait for the units that have been handed out.
+            for worker in active_children() if left else ():
+                worker.kill()
             pool.shutdown(cancel_futures=True)
         # A process that is killed takes the pool with it. One at a time, the rest have more memory, and the
         # first that is left is the one that was killed.
         if left and workers == 1:
             yield left.pop(0), _Outcome(None, ["Its process was killed, most likely for lack of memory."], 1)
         workers = 1
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=watch, daemon=True).start()
 
 
 def _train(job: _Job) -> _Outcome:

@@ -212,7 +212,7 @@ def draft_config(
         *(["for_each:", *templates, ""] if templates else []),
         "publish:",
         f"  opcua_server: {{listen: {scalar(listen)}}}  # For other machines, listen on this PC's own address.",
-        f"  dashboard: {{listen: {scalar(dashboard)}}}  # Read-only, with no login.",
+        f"  dashboard: {{listen: {scalar(dashboard)}}}  # Read-only until `edge-agent user add`.",
         f"  {'' if on_broker else '# '}mqtt: {{to: broker, prefix: softsensors}}",
     ]
     inputs = [name for model in alone.values() for name in model.inputs]

@@ -126,7 +126,8 @@ def test_columns_may_be_named_by_numbers(sensor, later):
 def test_every_option_of_train_is_a_keyword():
     from typer.main import get_command
 
-    names = {one.name for one in get_command(build_app("train")).commands["train"].params} - {"data", "target"}
+    names = {one.name for one in get_command(build_app("train")).commands["train"].params}
+    names -= {"data", "target", "jobs"}  # The last is for a folder of units, and `fit` makes one model.
     assert {"time_zone", "spike_guard", "out"} < names
     with pytest.raises(InputError, match='no tag "nothing"'):
         SoftSensor.fit(plant(), target="nothing", **dict.fromkeys(names))
