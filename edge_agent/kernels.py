@@ -16,6 +16,7 @@ import numba
 import numpy as np
 from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, _CacheLocator
+from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
@@ -88,12 +89,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
         super().__init__(function)
-        # Numba's own first loads its compiler and SciPy: 0.4 s and 50 MB that only arrays made in a kernel need.
-        self._load = super().load_overload if allocates else self._load_overload
+        self._allocates = allocates
 
     def load_overload(self, signature: object, context: object) -> object:
+        """Numba's own first loads its compiler and SciPy, for 0.4 s and 50 MB. At most its allocator is needed."""
+        if self._allocates:
+            rtsys.initialize(context)
         try:
-            return self._load(signature, context)
+            return self._load_overload(signature, context)
         except _CACHE_FAULTS:
             with suppress(OSError):
                 self.flush()

@@ -16,7 +16,7 @@ from edge_agent.errors import InputError, did_you_mean
 
 EXPERIMENTS: dict[str, Callable[[argparse.Namespace], None]] = {
     # First, since a child's peak memory is never reported as less than its parent's.
-    "scaling": lambda _: scaling.run(),
+    "scaling": lambda given: scaling.run(given.record or list(scaling.RECORDS), given.released),
     "methods": lambda given: methods.run(given.task or list(TASKS), given.method or methods.METHODS, given.seed),
     "rbf-paper": lambda _: rbf_paper.run(),
     "elman-paper": lambda _: elman_paper.run(),
@@ -31,6 +31,8 @@ def main() -> None:
     parser.add_argument("--task", action="append", choices=TASKS, help="only this task; may be repeated")
     parser.add_argument("--method", action="append", choices=methods.METHODS, help="only this row of `methods`")
     parser.add_argument("--seed", type=int, default=0, help="of our methods in `methods`")
+    parser.add_argument("--record", action="append", choices=scaling.RECORDS, help="only this row of `scaling`")
+    parser.add_argument("--released", type=Path, help="a checkout of an earlier release, to run beside in `scaling`")
     given = parser.parse_args()
     for name in set(given.experiments) - {*EXPERIMENTS, "all"}:
         parser.error(f'There is no experiment "{name}". {did_you_mean(name, EXPERIMENTS)}')

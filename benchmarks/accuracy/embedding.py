@@ -49,7 +49,7 @@ def _validate(record: Record) -> tuple[dict[str, list[Floats]], list[int]]:
             "embedding in place of the inputs": (embedded, screened),
             "embedding beside the inputs": (np.hstack([record.signals, embedded]), screened),
         }.items():
-            seen = replace(record, signals=signals)
+            seen = replace(record, signals=signals.astype(np.float32))
             members = elman_learner(seen, current_view(seen), ElmanDesign(), seed=0).fit(fitted)
             errors.setdefault(use, []).append(seen.estimates(members, fold.ticks)[0] - record.target[fold.ticks])
     return errors, dimensions

@@ -159,11 +159,12 @@ def fit_model(
 ) -> Model:
     """All of `edge-agent train` but its printing. `like` stands in for the file of that option."""
     from edge_agent.historian.read import read_history
+    from edge_agent.historian.sampling.excerpt import Around
     from edge_agent.training.prepare.calculated import operands_of, read_calcs
     from edge_agent.training.prepare.candidates import may_be_glob
     from edge_agent.training.sister.carry import train_like
     from edge_agent.training.sister.parent import inherit
-    from edge_agent.training.train import train
+    from edge_agent.training.train import choice_on_excerpt, train
 
     options.refuse_unused()
     parent = None
@@ -191,20 +192,36 @@ def fit_model(
         wanted = (options.target, *needed, *options.inputs, *_split(options.inputs, ()))
         reading = replace(reading, tags=tuple(dict.fromkeys((*wanted, *operands))))
 
-    progress("Reading the history", 0.0)
-    table = read_history(sources, reading)
-    for note in table.notes:
-        tell(note)
+    def read(reading: ReadOptions, around: Around | None = None) -> Table:
+        progress("Reading the history", 0.0)
+        return read_history(sources, reading, around, lambda rows: progress(f"Reading row {rows:,}", 0.0))
+
+    table = read(reading, None if parent else Around(options.target, options.target_delay_ns))
+    unchosen: dict[str, str] = {}
     if options.inputs is not None and not parent:
         options = replace(options, inputs=_split(options.inputs, table.tags))
     options = replace(options, drop=_split(options.drop, (*table.tags, *table.other_tags)))
-    trained = train_like(parent, table, options, progress) if parent else train(table, options, progress)
+    if table.is_excerpt:
+        tell(f"The history is too large to hold whole, so the inputs are chosen on {len(table):,} of its rows.")
+        progress("Choosing among the tags", 0.0)
+        chosen, unchosen = choice_on_excerpt(table, options)
+        del table
+        table = read(replace(reading, tags=tuple(dict.fromkeys((*chosen, *needed)))))
+    for note in table.notes:
+        tell(note)
+    # Handed over, so that training can free it.
+    notes, tables = (*table.sources, *table.notes), [table]
+    del table
+    if parent:
+        trained = train_like(parent, tables.pop(), options, progress)
+    else:
+        trained = train(tables.pop(), options, progress, unchosen)
     model = save_model(trained.model, out) if out else identify(trained.model)
     if report:
         from edge_agent.reports.training import write_training_report
 
         progress("Writing the report", 1.0)
-        write_training_report(report, model, trained.validation, (*table.sources, *table.notes))
+        write_training_report(report, model, trained.validation, notes)
     return model
 
 

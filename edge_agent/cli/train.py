@@ -8,6 +8,7 @@ import typer
 from edge_agent.cli.options import option, with_options
 from edge_agent.cli.terminal import progress_bar, tell
 from edge_agent.errors import InputError
+from edge_agent.heap import one_large_job
 from edge_agent.historian.options import ReadOptions
 from edge_agent.training.options import TrainOptions
 
@@ -46,12 +47,12 @@ def command(
     if jobs:
         raise InputError("--jobs goes with a folder of units. Remove it.")
 
-    from rich.console import Console
+    with one_large_job(), progress_bar() as progress:
+        from rich.console import Console
 
-    from edge_agent.api import fit_model
-    from edge_agent.reports.terminal import show_card
+        from edge_agent.api import fit_model
+        from edge_agent.reports.terminal import show_card
 
-    with progress_bar() as progress:
         model = fit_model(data, options, reading, out, report, tell, progress)
     show_card(model, Console(), brief=True)
     print(f"\nSaved the model as {out}")

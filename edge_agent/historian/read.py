@@ -1,6 +1,6 @@
 """Reading historian exports into one table: cells, then samples, then ticks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +11,11 @@ from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.errors import InputError, did_you_mean
 from edge_agent.historian.files.formats import open_sheet
 from edge_agent.historian.files.frames import open_frame
+from edge_agent.historian.files.sheet import Block
 from edge_agent.historian.layouts.logs import FileLogs
 from edge_agent.historian.notes import listed, quoted
 from edge_agent.historian.options import DateOrder, ReadOptions
+from edge_agent.historian.sampling.excerpt import Around
 from edge_agent.historian.sampling.holding import Holding, is_sparse, own_spacing_ns, without_unchanged_cells
 from edge_agent.historian.sampling.merge import merge
 from edge_agent.historian.sampling.record import Record, settle_file
@@ -23,9 +25,14 @@ from edge_agent.historian.times.zone_names import find_zone
 from edge_agent.phrases import counted
 
 
-def read_history(sources: Sequence[object], options: ReadOptions) -> Table:
-    """Each source is a `Path`, or a pandas or Polars frame."""
-    records = _read_records(sources, options)
+def read_history(
+    sources: Sequence[object],
+    options: ReadOptions,
+    around: Around | None = None,
+    count_rows: Callable[[int], None] = lambda rows: None,
+) -> Table:
+    """Each source is a `Path`, or a pandas or Polars frame. With `around`, too large a history gives an excerpt."""
+    records = _read_records(sources, options, count_rows)
     samples, merge_notes = merge(records, options.period_ns)
     dropped = {name: why for record in records for name, why in record.notes.dropped_columns.items()}
     notes = [
@@ -59,7 +66,7 @@ def read_history(sources: Sequence[object], options: ReadOptions) -> Table:
         _refuse_short_period(period_ns, times)
     holding = Holding(times, period_ns, options.hold_ns)
     held = [holding.hold(samples.pop(0)) for _ in range(len(samples))]
-    table = resample(held, period_ns, records[0].has_dates)
+    table = resample(held, period_ns, records[0].has_dates, around)
     return replace(
         table,
         notes=(*notes, *_holding_notes(table, options)),
@@ -70,7 +77,7 @@ def read_history(sources: Sequence[object], options: ReadOptions) -> Table:
     )
 
 
-def _read_records(sources: Sequence[object], options: ReadOptions) -> list[Record]:
+def _read_records(sources: Sequence[object], options: ReadOptions, count_rows: Callable[[int], None]) -> list[Record]:
     zone = find_zone(options.time_zone)
     files: list[FileLogs] = []
     distinct = {source.resolve() if isinstance(source, Path) else id(source): source for source in sources}
@@ -80,6 +87,7 @@ def _read_records(sources: Sequence[object], options: ReadOptions) -> list[Recor
                 sheet = open_sheet(source, options)
             else:
                 sheet = open_frame(source, f"Frame {number}" if len(distinct) > 1 else "The frame")
+            sheet = replace(sheet, blocks=_counted(sheet.blocks, sum(file.row_count for file in files), count_rows))
             files.append(FileLogs(sheet, options, files[-1].value_count if files else 0))
         except OSError as error:
             raise InputError(f"Cannot read {source}: {error.strerror}. Check its name and permissions.") from None
@@ -88,6 +96,12 @@ def _read_records(sources: Sequence[object], options: ReadOptions) -> list[Recor
     # The file of 1 March cannot tell its day from its month, but the file of 13 March beside it can.
     orders = set(DateOrder).intersection(*(file.calendar.possible for file in files))
     return [settle_file(file, orders, zone, options) for file in files]
+
+
+def _counted(blocks: Iterator[Block], rows: int, count_rows: Callable[[int], None]) -> Iterator[Block]:
+    for block in blocks:
+        count_rows(rows := rows + len(block.lines))
+        yield block
 
 
 def _refuse_short_period(period_ns: int, times: Sequence[NDArray[np.int64]]) -> None:

@@ -39,6 +39,7 @@ class Table:
     sources: tuple[str, ...] = ()  # What each file was understood to be, as sentences.
     logging: Mapping[str, Logging] = field(default_factory=dict)
     row_times: Sequence[tuple[NDArray[np.int32], NDArray[np.int64]]] = ()  # Row numbers from 1, and their times.
+    is_excerpt: bool = False  # Only runs of the history's ticks, as all would be too many values.
 
     def __len__(self) -> int:
         return len(self.time_ns)

@@ -5,9 +5,10 @@ import numpy as np
 from edge_agent.kernels import Floats, long_kernel
 
 
-def smoothed(values: Floats, ticks: float) -> Floats:
-    """Along the first axis, from 0: each row moves the level by 1/`ticks` of the way to it."""
+def smoothed(values: Floats, ticks: float, start: Floats | float = 0.0) -> Floats:
+    """Along the first axis, from the level `start`: each row moves the level by 1/`ticks` of the way to it."""
     levels = np.array(values, np.float64, order="C")
+    levels[:1] += (ticks - 1) * start
     _smooth(levels.reshape(-1), levels[:1].size, 1 / ticks)
     return levels
 

@@ -10,6 +10,7 @@ from edge_agent.core.model.calibration import Calibration
 from edge_agent.core.model.mechanism import pack
 from edge_agent.core.model.model import Model
 from edge_agent.errors import InputError
+from edge_agent.heap import return_memory
 from edge_agent.historian.table import Table
 from edge_agent.kernels import Floats, Ints
 from edge_agent.numbers import format_amount, format_number
@@ -19,8 +20,9 @@ from edge_agent.training.calibrate.rates import with_tuned_rates
 from edge_agent.training.card import build_card, scores
 from edge_agent.training.fit.fitting import Fitted, Progress, fit_ensemble
 from edge_agent.training.options import Method, TrainOptions
-from edge_agent.training.prepare.dataset import build_dataset
+from edge_agent.training.prepare.dataset import dataset_of
 from edge_agent.training.prepare.failures import NO_RAILS
+from edge_agent.training.prepare.offer import offer_of
 from edge_agent.training.sensor_error.correction import SensorError
 from edge_agent.training.sensor_error.twins import reference_advice
 
@@ -53,13 +55,28 @@ class Trained:
     validation: Validation
 
 
-def train(table: Table, options: TrainOptions, progress: Progress = lambda step, done: None) -> Trained:
-    """Raises InputError for data that cannot give a useful model."""
+def train(
+    table: Table,
+    options: TrainOptions,
+    progress: Progress = lambda step, done: None,
+    unchosen: Mapping[str, str] = {},
+) -> Trained:
+    """Raises InputError for data that cannot give a useful model. `unchosen` is from `choice_on_excerpt`.
+
+    Unless the caller keeps the table, its memory is freed before the fit.
+    """
     # Sums split among threads round differently, which would change the model's id from one run to the next.
     with threadpool_limits(1):
         progress("Checking the data", 0.0)
-        dataset = build_dataset(table, options)
+        offer = offer_of(table, options, unchosen)
+        table, advice = offer.table, reference_advice(table, options)
+        progress("Choosing the inputs", 0.01)
+        return_memory()
+        dataset = dataset_of(offer)
+        del offer
+        return_memory()
         fitted = fit_ensemble(dataset, options, progress)
+        return_memory()
         rows, ensemble = fitted.validation_rows, fitted.ensemble
         history = WholeHistory(table.time_ns, dataset.target, fitted.out_of_fold, dataset.sensor_error)
         validation = Validation(
@@ -73,14 +90,15 @@ def train(table: Table, options: TrainOptions, progress: Progress = lambda step,
         rmse = scores(validation.estimates, validation.measured)["rmse"]
         if options.method is Method.AUTO and not fitted.beats_the_mean:
             refusal = _no_skill(fitted, validation, options.target, dataset.units.get(options.target, ""))
-            raise InputError(refusal + reference_advice(table, options))
+            raise InputError(refusal + advice)
 
         progress("Calibrating the limits", 0.9)
         warm_up = warm_up_ticks(ensemble, dataset.inputs, dataset.starts, rmse, table.period_ns)
         probed = effects(ensemble, dataset.inputs, dataset.starts, fitted.rows)
         card = build_card(table, options, dataset, fitted, probed, warm_up)
+        return_memory()
         calibration = calibrate(
-            np.ascontiguousarray(dataset.inputs[:, : len(dataset.tags)]),
+            dataset.inputs[:, : len(dataset.tags)],
             dataset.target,
             fitted.out_of_fold,
             fitted.spreads,
@@ -111,6 +129,16 @@ def train(table: Table, options: TrainOptions, progress: Progress = lambda step,
         )
         model = with_tuned_rates(model, dataset.inputs[:, : len(dataset.tags)], dataset.target, fitted.out_of_fold)
     return Trained(model, validation)
+
+
+def choice_on_excerpt(excerpt: Table, options: TrainOptions) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The tags to read in full, and why each of the others is not an input."""
+    with threadpool_limits(1):
+        offer = offer_of(excerpt, options)
+        chosen = offer.choice(offer.target)
+    # What may be a reference is judged again on all rows.
+    tags = (*offer.table.tags, *(offer.candidates.tags[j] for j in chosen.columns))
+    return tags, {tag: reason for tag, reason in chosen.dropped.items() if tag not in tags}
 
 
 def _allowing_for(error: SensorError, calibration: Calibration, rmse: float) -> Calibration:

@@ -292,8 +292,10 @@ def test_too_many_ticks_are_refused_before_they_are_made(read):
 
 def test_too_many_values_are_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "MOST_VALUES", 5)
-    with pytest.raises(InputError, match="more than 5 values"):
+    with pytest.raises(InputError, match="ticks of 2 tags make more than 5 values"):
         read("a,b\n" + BODY)
+    with pytest.raises(InputError, match="brings the data to more than 15 values"):
+        read("a,b\n" + 3 * BODY)
 
 
 def test_a_workbook_too_large_to_load_is_refused(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from edge_agent.training.learners.bptt import Parameters, Windows, backward, for
 from edge_agent.training.learners.clusters import k_means, squared_distances
 from edge_agent.training.learners.dead_times import find_responses
 from edge_agent.training.learners.guide import Guide
-from edge_agent.training.learners.learner import Learner, Validated, validate
+from edge_agent.training.learners.learner import Learner, validate
 from edge_agent.training.learners.linear import _Bank, _Regression, linear_learner
 from edge_agent.training.learners.rbf import PUBLISHED_GENES, Clustering, adaptive_spreads, empirical_spreads
 from edge_agent.training.learners.rbf_outputs import activations, overlaps, solve_outputs
@@ -30,7 +30,7 @@ from tests.training.records import lagged, wander
 
 
 def record_of(signals, target):
-    return Record.of(np.column_stack(signals), target, np.zeros(len(target), dtype=bool))
+    return Record.of(np.column_stack(signals).astype(np.float32), target, np.zeros(len(target), dtype=bool))
 
 
 def random_batch(rng, ticks, count, retention):
@@ -83,7 +83,7 @@ def test_the_network_that_is_trained_is_the_one_that_runs():
 
 def test_the_features_that_are_fitted_are_those_of_the_live_kernel_across_gaps():
     rng = np.random.default_rng(2)
-    signals, starts = rng.normal(size=(3000, 3)), rng.random(3000) < 0.002
+    signals, starts = rng.normal(size=(3000, 3)).astype(np.float32), rng.random(3000) < 0.002
     signals[rng.random(3000) < 0.002] = np.nan
     record, taps, weights = Record.of(signals, np.zeros(3000), starts), random_taps(rng, 3, 20), rng.normal(size=20)
     live, _ = record.estimates((Member((Term(taps, Linear(weights)),)),), slice(0, 3000))
@@ -227,13 +227,8 @@ def test_wandering_alike_is_no_skill_but_following_the_target_is(rows, ticks, no
 
 
 def test_shares_go_to_those_that_hold_up():
-    record, noise = record_of([np.zeros(5000)], np.zeros(5000)), np.random.default_rng(5).normal(size=(3, 5000))
-
-    def shares(*sizes):
-        return shares_of([Validated(Learner("", record, None), one, None) for one in noise * np.array(sizes)[:, None]])
-
-    assert_allclose(shares(1, 1, 8), [0.5, 0.5, 0], atol=0.1)
-    assert shares(1, 1, 0.5)[2] == 1
+    assert_allclose(shares_of([1, 1.02, 64]), [0.5, 0.5, 0], atol=0.1)
+    assert shares_of([1, 1, 0.25])[2] == 1
 
 
 @pytest.mark.parametrize("spacing", [1, 7, 500])

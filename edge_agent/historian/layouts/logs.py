@@ -183,7 +183,8 @@ class FileLogs:
                     self._add_long(rows, stamps, group, group.naming, item)
             else:
                 self._add_wide(rows, stamps, group, self._wide_logs[index])
-            check_values(self.value_count, f"{self.sheet.name} brings the data to", "Export fewer tags or less time.")
+            what, is_wide = f"{self.sheet.name} brings the data to", len(self.groups) == 1 and not group.naming
+            check_values(self.value_count, what, "Export fewer tags or less time.", is_wide=is_wide)
 
     def _untimed_rows(self, block: Block, log: Log) -> Block:
         """Each row is a tick, so a damaged row is emptied: taking it out would shift the time of all that follow."""

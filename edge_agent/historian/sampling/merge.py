@@ -11,6 +11,7 @@ import numpy as np
 
 from edge_agent.durations import SECOND_NS
 from edge_agent.errors import InputError
+from edge_agent.heap import return_memory_after
 from edge_agent.historian.notes import listed, quoted
 from edge_agent.historian.sampling.record import Record
 from edge_agent.historian.sampling.samples import Ordering, Samples, joined
@@ -63,6 +64,7 @@ def merge(records: Sequence[Record], period_ns: int | None) -> tuple[list[Sample
         if len(overruled):
             notes.append(f"The files disagree on {quoted(tag)} at {counted(len(overruled), 'time')}; the last is used.")
         merged.append(samples)
+        return_memory_after(len(merged), len(samples.values))
     return merged, notes
 
 

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.durations import DAY_NS, MINUTE_NS, SECOND_NS, format_duration
+from edge_agent.heap import return_memory_after
 from edge_agent.historian.layouts.logs import FileLogs, Log, Track
 from edge_agent.historian.layouts.numbers import Form, marks_in, settle
 from edge_agent.historian.layouts.qualities import worst_qualities
 from edge_agent.historian.names import QUALITY_SUFFIX, is_marked_as_tag
 from edge_agent.historian.notes import Notes, listed, quoted
 from edge_agent.historian.options import DateOrder, DecimalMark, ReadOptions
-from edge_agent.historian.sampling.samples import Ordering, Samples
+from edge_agent.historian.sampling.samples import EMPTY, Ordering, Samples
 from edge_agent.historian.times.clocks import Stamps, Style, Timeline, is_newest_first
 from edge_agent.historian.times.zone_names import Zone
 from edge_agent.historian.words import COUNTER_NAMES, key
@@ -72,9 +73,10 @@ def _settle_log(file: FileLogs, log: Log, timeline: Timeline, options: ReadOptio
         file.row_times.append((lines, time_ns))
     ordering = Ordering(time_ns, is_newest_first(time_ns))
     settled, overruled = [], np.zeros(len(time_ns), bool)
-    for track in log.tracks:
+    for done, track in enumerate(log.tracks, 1):
         samples = _settle_track(file, log, track, time_ns, lines, options)
-        samples.values[doubtful], samples.qualities[doubtful], samples.empty[doubtful] = np.nan, Quality.BAD, False
+        return_memory_after(done, len(time_ns))
+        samples.values[doubtful], samples.qualities[doubtful] = np.nan, Quality.BAD
         samples, lost = ordering.apply(samples)
         overruled[lost] = True
         may_count = (
@@ -131,6 +133,7 @@ def _settle_track(
         _note_cells(track, values, forms, lines, notes)
     qualities[np.isnan(values)] = Quality.BAD
     values[qualities == Quality.BAD] = np.nan
+    qualities[empty] = EMPTY
     is_full = log.fullest > 0.6 * count
     headings = [file.header.names[index] for index in track.origin.qualities]
     is_ours = any(heading.endswith(QUALITY_SUFFIX) for heading in headings) or track.origin.exclude is not None
@@ -140,7 +143,6 @@ def _settle_track(
         time_ns,
         values,
         qualities,
-        empty,
         _gathered(track.excluded)[:count] if track.excluded else None,
         in_full_rows=log.is_wide and (is_full or log.clock is None),
         every_tick=is_ours or (log.clock is None and not is_full),

@@ -7,15 +7,26 @@ from numpy.typing import NDArray
 
 from edge_agent.durations import format_duration
 from edge_agent.errors import InputError
-from edge_agent.historian.limits import check_values
+from edge_agent.heap import return_memory_after
+from edge_agent.historian.limits import check_values, most_values
+from edge_agent.historian.sampling.excerpt import Around, excerpt_ticks
 from edge_agent.historian.sampling.holding import Held
 from edge_agent.historian.table import Logging, Table
 from edge_agent.tags import Quality
 
+# An excerpt is read to choose a few tags, which must then fit whole.
+_FEWEST_CHOSEN = 10
+_EXCERPT_SHARE = 0.5  # Of the limit.
 
-def resample(tags: list[Held], period_ns: int, has_time: bool) -> Table:
-    """Empties `tags` as it goes, so that no value is kept twice."""
-    time_ns = _ticks(tags, period_ns)
+
+def resample(tags: list[Held], period_ns: int, has_time: bool, around: Around | None = None) -> Table:
+    """Empties `tags` as it goes, so that no value is kept twice. With `around`, too many values give an excerpt."""
+    subject = next((held.samples for held in tags if around and held.samples.tag == around.tag), None)
+    time_ns = _ticks(tags, period_ns, min(len(tags), _FEWEST_CHOSEN) if around else len(tags))
+    is_excerpt = len(time_ns) * len(tags) > most_values()
+    if around and is_excerpt:
+        most = int(_EXCERPT_SHARE * most_values() / len(tags))
+        time_ns = excerpt_ticks(time_ns, subject, around.delay_ns, most) if subject else time_ns[:most]
     shape = (len(time_ns), len(tags))
     # Column-major while filling, which touches each tag's memory only when its turn comes.
     values, qualities, sampled = (np.empty(shape, kind, order="F") for kind in (np.float64, np.int8, np.bool_))
@@ -30,7 +41,7 @@ def resample(tags: list[Held], period_ns: int, has_time: bool) -> Table:
             believed = (rows >= 0) & (time_ns < held.until_ns[rows])
             fresh = believed & (time_ns - samples.time_ns[rows] < period_ns)
         values[:, column] = np.where(believed, samples.values[rows], np.nan)
-        qualities[:, column] = np.where(believed, samples.qualities[rows], Quality.BAD)
+        qualities[:, column] = np.where(np.isnan(values[:, column]), Quality.BAD, samples.qualities[rows])
         sampled[:, column] = fresh & (qualities[:, column] != Quality.BAD)
         names.append(samples.tag)
         logging[samples.tag] = held.logging
@@ -38,13 +49,27 @@ def resample(tags: list[Held], period_ns: int, has_time: bool) -> Table:
             units[samples.tag] = samples.unit
         if samples.excluded is not None:
             excluded[samples.tag] = believed & samples.excluded[rows]
+        return_memory_after(column + 1, len(samples.values))
     return Table(
-        tuple(names), units, period_ns, time_ns, has_time, values, qualities, sampled, excluded, logging=logging
+        tuple(names),
+        units,
+        period_ns,
+        time_ns,
+        has_time,
+        values,
+        qualities,
+        sampled,
+        excluded,
+        logging=logging,
+        is_excerpt=is_excerpt,
     )
 
 
-def _ticks(tags: Sequence[Held], period_ns: int) -> NDArray[np.int64]:
-    """The ticks at which some tag has a sample to show. A lab value alone does not fill a gap in the rest."""
+def _ticks(tags: Sequence[Held], period_ns: int, whole: int) -> NDArray[np.int64]:
+    """The ticks at which some tag has a sample to show. A lab value alone does not fill a gap in the rest.
+
+    There must be room for `whole` of the tags at all of them.
+    """
     leading = [held for held in tags if held.logging is not Logging.SPARSE] or tags
     spans = [_spans(held, period_ns) for held in {id(held.until_ns): held for held in leading}.values()]
     firsts, ends = (np.concatenate(edges) for edges in zip(*spans, strict=True))
@@ -56,7 +81,7 @@ def _ticks(tags: Sequence[Held], period_ns: int) -> NDArray[np.int64]:
     if not count:
         raise InputError(f"No tick of a {period} period falls within the data. Choose a shorter --period.")
     check_values(
-        count * len(tags),
+        count * whole,
         f"At a period of {period}, {count:,} ticks of {len(tags):,} tags make",
         "Choose a longer --period, fewer tags or less time.",
     )

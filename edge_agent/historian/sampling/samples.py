@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+EMPTY = -1  # In place of a quality, for a blank cell in a wide table: bad, or just no sample.
+
 
 @dataclass(frozen=True, slots=True)
 class Samples:
@@ -13,11 +15,14 @@ class Samples:
     unit: str
     time_ns: NDArray[np.int64]  # The tags of a wide table share one array.
     values: NDArray[np.float64]  # NaN exactly where bad.
-    qualities: NDArray[np.int8]
-    empty: NDArray[np.bool_]  # A blank cell in a wide table: bad, or just no sample.
+    qualities: NDArray[np.int8]  # Of `Quality`, or `EMPTY`.
     excluded: NDArray[np.bool_] | None = None
     in_full_rows: bool = False  # From a wide table in which some tag has a value on most rows.
     every_tick: bool = False  # As in a recording: a missing row is a missing tick, and an empty cell is bad.
+
+    @property
+    def empty(self) -> NDArray[np.bool_]:
+        return np.asarray(self.qualities == EMPTY)
 
     def rows(self, rows: NDArray[np.intp] | NDArray[np.bool_], time_ns: NDArray[np.int64] | None = None) -> "Samples":
         return replace(
@@ -25,7 +30,6 @@ class Samples:
             time_ns=self.time_ns[rows] if time_ns is None else time_ns,
             values=self.values[rows],
             qualities=self.qualities[rows],
-            empty=self.empty[rows],
             excluded=None if self.excluded is None else self.excluded[rows],
         )
 
@@ -69,7 +73,6 @@ def joined(parts: Sequence[Samples], time_ns: NDArray[np.int64]) -> Samples:
         time_ns,
         np.concatenate([part.values for part in parts]),
         np.concatenate([part.qualities for part in parts]),
-        np.concatenate([part.empty for part in parts]),
         np.concatenate(marks) if any(part.excluded is not None for part in parts) else None,
         all(part.in_full_rows for part in parts),
         all(part.every_tick for part in parts),

@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from edge_agent.core.model.calibration import FILTER_SAMPLES, Calibration
 from edge_agent.core.model.mechanism import with_derived
 from edge_agent.core.tick.diagnosis import HEADROOM
-from edge_agent.kernels import Flags, Floats
+from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.networks.ensemble import Ensemble
 from edge_agent.training.calibrate import timing
 from edge_agent.training.calibrate.leeway import Leeway
@@ -22,11 +22,13 @@ from edge_agent.training.calibrate.marks import marks_of
 from edge_agent.training.calibrate.trials import Trials
 from edge_agent.training.prepare.failures import NO_RAILS
 from edge_agent.training.prepare.normal_inputs import Cloud, believed_values, frozen_ticks, ordinary_rows
+from edge_agent.training.prepare.record import chunks, thinned
 from edge_agent.training.prepare.typos import is_leap
 from edge_agent.training.smoothing import smoothed
 
 _FOLDS = 5
 _COVERAGE = 0.95
+_FITTED_ROWS = 100_000
 # A target is sparse when fewer than this share of the rows have it.
 _SPARSE_SHARE = 0.2
 # As shares of the target's whole range: the most that may pass as a lasting error, and as a single one.
@@ -60,9 +62,10 @@ def calibrate(
     filter_ticks = timing.filter_ticks(period_ns)
     whole = np.isfinite(inputs).all(axis=1)
     ordinary = np.zeros(len(inputs), bool)
-    ordinary[whole] = ordinary_rows(inputs[whole])
-    rows = inputs[ordinary]
-    cloud = Cloud.of(rows)
+    ticks = ordinary_rows(inputs, np.flatnonzero(whole))
+    ordinary[ticks] = True
+    cloud = Cloud.at(inputs, ticks)
+    lows, highs, known_lows, known_highs = np.array([_ends(column[ticks]) for column in inputs.T]).T.copy()
 
     readings = target if readings is None else readings
     measured = target[whole & np.isfinite(target)]
@@ -76,18 +79,17 @@ def calibrate(
     drift_limit = max(_drift_limit(residuals, FILTER_SAMPLES if sparse else filter_ticks, span), resolution)
 
     noise = float(np.quantile(np.abs(residuals), _COVERAGE)) + resolution
-    trials = Trials(np.where(ordinary[:, None], inputs, np.nan), starts, ensemble, recipe, warm_up_ticks)
+    trials = Trials(inputs, starts, ensemble, recipe, warm_up_ticks, ordinary)
     sensitivity = trials.sensitivity(cloud)
-    negligible = trials.negligible(rows.min(axis=0), rows.max(axis=0), drift_limit, noise, filter_ticks)
+    negligible = trials.negligible(lows, highs, drift_limit, noise, filter_ticks)
     # Exactly 0 marks a negligible input, so a trial that showed nothing must not give it.
     sensitivity = np.where(negligible, 0.0, np.where(sensitivity == 0, np.finfo(float).tiny, sensitivity))
     strength = np.where(negligible, 0.0, np.maximum(trials.strength(cloud), np.abs(sensitivity)))
     leeway = Leeway.of(cloud, strength, drift_limit)
     distance = np.full(len(inputs), np.nan)
-    distance[ordinary], upset, errors = _out_of_fold_disagreement(rows, cloud, filter_ticks, leeway)
+    distance[ordinary], upset, errors = _out_of_fold_disagreement(inputs, ticks, cloud, filter_ticks, leeway)
     floor, per_spread, per_distance = _interval(np.abs(residuals) + resolution, spread[scored], distance[scored])
     count = inputs.shape[1]
-    known = [column[~is_leap(column)] for column in rows.T]
     marks: dict[str, Any] = marks_of([*inputs.T, readings], rails or [NO_RAILS] * (count + 1), filter_ticks)
     if sparse:
         marks["flat_ticks"][-1] = 0  # A lab value stands until the next one.
@@ -98,8 +100,8 @@ def calibrate(
     return Calibration(
         mean=cloud.mean,
         deviation=cloud.deviation,
-        low=np.array([values.min() for values in known]),
-        high=np.array([values.max() for values in known]),
+        low=known_lows,
+        high=known_highs,
         precision=leeway.widened(cloud).precision,
         frozen_ticks=np.array([frozen_ticks(column[whole], filter_ticks) for column in inputs.T], float),
         error_limit=leeway.error_limit(errors),
@@ -129,6 +131,12 @@ def calibrate(
     )
 
 
+def _ends(column: Floats) -> tuple[float, float, float, float]:
+    """The lowest and highest of all values, and of those that are no leap."""
+    known = column[~is_leap(column)]
+    return column.min(), column.max(), known.min(), known.max()
+
+
 def _largest_step(target: Floats, noise: float) -> float:
     steps = np.abs(np.diff(target))
     steps = steps[np.isfinite(steps)]
@@ -152,32 +160,31 @@ def _drift_limit(residuals: Floats, ticks: int, span: float) -> float:
 
 
 def _out_of_fold_disagreement(
-    rows: Floats, cloud: Cloud, filter_ticks: int, leeway: Leeway
+    inputs: Floats, ticks: Ints, cloud: Cloud, filter_ticks: int, leeway: Leeway
 ) -> tuple[Floats, float, Floats]:
     """Each row's distance, the peak of the filtered distance, and the peak of each input's filtered error."""
     distances, upsets, errors = [], [], []
-    for fold in np.array_split(np.arange(len(rows)), min(_FOLDS, len(rows))):
-        others = leeway.widened(Cloud.of(np.delete(rows, fold, axis=0), cloud.deviation))
-        z = others.standardise(rows[fold])
-        distances.append(others.distance(z))
-        z = smoothed(z, filter_ticks)
-        upsets.append(others.distance(z))
-        errors.append(np.abs(others.errors(z)))
-    return (
-        np.concatenate(distances),
-        float(np.sqrt(np.concatenate(upsets)).max()) ** 2,
-        np.concatenate(errors).max(axis=0),
-    )
+    for fold in np.array_split(np.arange(len(ticks)), min(_FOLDS, len(ticks))):
+        others, level = leeway.widened(Cloud.at(inputs, np.delete(ticks, fold), cloud.deviation)), 0 * cloud.mean
+        for some in chunks(ticks[fold]):
+            z = others.standardise(inputs[some])
+            distances.append(others.distance(z))
+            z = smoothed(z, filter_ticks, level)
+            level = z[-1]
+            upsets.append(others.distance(z).max())
+            errors.append(np.abs(others.errors(z)).max(axis=0))
+    return np.concatenate(distances), float(np.max(upsets)), np.max(errors, axis=0)
 
 
 def _interval(errors: Floats, spread: Floats, distance: Floats) -> tuple[float, float, float]:
     """Fit the size of the error to the members' spread and to the distance, then scale that to cover 95%."""
-    terms = np.column_stack([np.ones(len(errors)), np.nan_to_num(spread), np.sqrt(distance)])
-    typical = np.minimum(errors, np.quantile(errors, 0.98))
+    spread, reach, some = np.nan_to_num(spread), np.sqrt(distance), thinned(np.arange(len(errors)), _FITTED_ROWS)
+    terms = np.column_stack([np.ones(len(some)), spread[some], reach[some]])
+    typical = np.minimum(errors[some], np.quantile(errors, 0.98))
     # A fixed part keeps the interval open at the centre, and widening outward, whatever the fit finds.
     fixed = typical.mean() * np.array([0.3, 0.0, 0.3 / max(terms[:, 2].mean(), 1e-9)])
     weights = fixed + nnls(terms, typical - terms @ fixed)[0]
-    ratios = errors / (terms @ weights)
+    ratios = errors / (weights[0] + weights[1] * spread + weights[2] * reach)
     # The future is a new stretch of time, so the interval must also hold in most stretches, not just on the whole.
     stretches = np.array_split(ratios, int(np.clip(len(ratios) // 100, 1, _FOLDS)))
     in_most = np.quantile([np.quantile(stretch, _COVERAGE) for stretch in stretches], 0.7)

@@ -37,14 +37,14 @@ def warm_up_ticks(ensemble: Ensemble, inputs: Floats, starts: Flags, rmse: float
     Where that takes hours, a plant that stops every day would seldom have a good estimate. There it is enough that
     the starts add little to the RMSE when taken together.
     """
-    unbroken, _ = ensemble.run(inputs, starts)
+    unbroken = ensemble.run(inputs, starts)[0]
     good = np.isfinite(unbroken)
-    segments = np.cumsum(starts | ~good)
+    segments = np.cumsum(starts | ~good, dtype=np.int32)
     # A start is worth trying where its segment has both a past and a future.
-    lengths = np.bincount(segments)[segments]
-    ages = np.arange(len(segments)) - np.searchsorted(segments, segments)
-    share = (ages / lengths)[good]
-    firsts = thinned(np.flatnonzero(good)[(share >= 0.2) & (share <= 0.7)], _RESTARTS)
+    lengths = np.bincount(segments).astype(np.int32)
+    ages = np.arange(len(segments), dtype=np.int32) - (lengths.cumsum(dtype=np.int32) - lengths)[segments]
+    lengths = lengths[segments]
+    firsts = thinned(np.flatnonzero(good & (ages / lengths >= 0.2) & (ages / lengths <= 0.7)), _RESTARTS)
     scale = max(rmse, 0.01 * ensemble.target_deviation)
     settled, (squares, counts) = [0], np.zeros((2, LONGEST_WARM_UP_TICKS))
     for first in firsts:

@@ -28,10 +28,11 @@ def with_tuned_rates(model: Model, inputs: Floats, target: Floats, out_of_fold: 
     if len(rows) < _FEWEST_ROWS:
         return model
     calibration = model.calibration
+    some = rows[:: 1 + len(rows) // 100_000]  # All of a long record would double the memory.
     plane = (
-        model.ensemble.target_mean + (inputs[rows] - calibration.mean) / calibration.deviation @ calibration.sensitivity
+        model.ensemble.target_mean + (inputs[some] - calibration.mean) / calibration.deviation @ calibration.sensitivity
     )
-    bend = float(f"{np.sqrt(np.mean((out_of_fold[rows] - plane) ** 2)):.3g}")
+    bend = float(f"{np.sqrt(np.mean((out_of_fold[some] - plane) ** 2)):.3g}")
     model = replace(model, calibration=replace(calibration, usual_bend=bend))
     settings, usual = SensorSettings(model.target, model), np.array(solver.USUAL_VARIANCES)
     plan: Any = plan_record(settings)[0]

@@ -20,10 +20,18 @@ _LARGEST_JOINT_SHIFT = 1.5
 class Trials:
     """They run on a few stretches spread over the record, so their cost does not grow with it."""
 
-    def __init__(self, inputs: Floats, starts: Flags, ensemble: Ensemble, recipe: Floats, warm_up_ticks: int) -> None:
+    def __init__(
+        self,
+        inputs: Floats,
+        starts: Flags,
+        ensemble: Ensemble,
+        recipe: Floats,
+        warm_up_ticks: int,
+        ordinary: Flags | bool = True,
+    ) -> None:
         self._ensemble, self._recipe, self._warm_up_ticks = ensemble, recipe, warm_up_ticks
-        self._everything = inputs[np.isfinite(inputs).all(axis=1)]
-        usable = np.flatnonzero(np.isfinite(inputs).all(axis=1))
+        usable = np.flatnonzero(np.isfinite(inputs).all(axis=1) & ordinary)
+        self._inputs, self._usable = inputs, usable
         self._stretches = [part[:_STRETCH_ROWS] for part in np.array_split(usable, _STRETCHES)]
         chosen = np.concatenate(self._stretches)
         self._rows = inputs[chosen]
@@ -66,11 +74,11 @@ class Trials:
         count = len(cloud.mean)
         if count < 2:
             return np.full(count, -1.0)
-        folds = np.array_split(np.arange(len(self._everything)), _STRETCHES)
+        folds = np.array_split(np.arange(len(self._usable)), _STRETCHES)
         stretches = np.split(self._rows, np.cumsum([len(part) for part in self._stretches])[:-1])
         implied = []
         for fold, rows in zip(folds, stretches, strict=True):
-            others = Cloud.of(np.delete(self._everything, fold, axis=0), cloud.deviation)
+            others = Cloud.at(self._inputs, np.delete(self._usable, fold), cloud.deviation)
             implied.append(rows - others.errors(others.standardise(rows)) * cloud.deviation)
         stand_ins = np.concatenate(implied).clip(self._rows.min(axis=0), self._rows.max(axis=0))
         added = [np.quantile(np.abs(_finite(moves)), 0.95) for moves in self._answers_to_each(stand_ins)]

@@ -48,7 +48,7 @@ def find_episodes(record: Record, residuals: Floats) -> list[Episode]:
 def _are_ordinary(record: Record, rows: Ints) -> bool:
     fold = record.folds[record.blocks_of(rows)[len(rows) // 2]]
     others = np.setdiff1d(record.fitted_in(fold), rows)
-    during, elsewhere = (record.signals[thinned(some, _JUDGED_ROWS)] for some in (rows, others))
+    during, elsewhere = (record.signals[thinned(some, _JUDGED_ROWS)].astype(float) for some in (rows, others))
     cloud = Cloud.of(elsewhere)
     own, usual = (cloud.distance(cloud.standardise(inputs)) for inputs in (during, elsewhere))
     return bool(np.median(own) <= np.quantile(usual, _ORDINARY_SHARE))

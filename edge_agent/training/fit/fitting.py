@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from edge_agent.heap import return_memory
 from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Ensemble, Member
 from edge_agent.training.cores import side_by_side
 from edge_agent.training.fit.episodes import Episode, find_episodes
 from edge_agent.training.fit.selection import searches_of, shares_of
 from edge_agent.training.fit.skill import beats_the_mean, follows_the_target
-from edge_agent.training.learners.learner import validate
+from edge_agent.training.learners.learner import Learner, out_of_fold, validate
 from edge_agent.training.learners.linear import ridge_learner, usual_feature_sets
 from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.prepare.conditioning import fit_scaling, signals_of, with_spike_guard
@@ -53,64 +55,81 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
     progress("Scaling the inputs", 0.02)
     mean, deviation = float(np.nanmean(dataset.target)), float(np.nanstd(dataset.target))
     scaling = fit_scaling(dataset.inputs, dataset.twins)
-    signals = signals_of(scaling, dataset.inputs, dataset.starts)
-    record = Record.of(signals, (dataset.target - mean) / deviation, dataset.starts)
+    record = Record.of(
+        signals_of(scaling, dataset.inputs, dataset.starts), (dataset.target - mean) / deviation, dataset.starts
+    )
     if options.spike_guard:
         scaling = with_spike_guard(scaling, dataset.inputs, record)
-        record = replace(record, signals=signals_of(scaling, dataset.inputs, dataset.starts))
-    del signals
 
     progress("Fitting the baselines", 0.05)
     validation_rows = record.rolling_rows
     feature_sets = usual_feature_sets(record.signal_count)
     current = {"current values": feature_sets["current values"]}
-    means = _fold_means(record)
     baselines = {
-        "training mean": means[validation_rows],
+        "training mean": _fold_means(record)[validation_rows],
         "ridge, current values": validate(ridge_learner(record, current)).estimates[validation_rows],
         "ridge, lags or filters": validate(ridge_learner(record, feature_sets)).estimates[validation_rows],
     }
 
     progress("Finding the dead times", 0.08)
-    searches = searches_of(record, options)
-    validated = []
-    for done, (name, search) in enumerate(searches.items()):
-        progress(f"Validating {name}", 0.15 + 0.65 * done / len(searches))
-        validated.append(validate(search()))
-    shares = shares_of(validated)
-    kept = [(one, share) for one, share in zip(validated, shares, strict=True) if share]
-    embedding = next((one.learner.embedding for one, _ in kept if one.learner.embedding), None)
-
-    estimates = np.sum([share * one.estimates for one, share in kept], axis=0)
-    variances = np.sum([share * (one.spreads**2 + (one.estimates - estimates) ** 2) for one, share in kept], axis=0)
-    ages = np.arange(len(estimates)) - record.segment_firsts
-    estimates[ages < min(ages[record.rows].min(), 50)] = np.nan
+    learners, candidates, estimates, spreads = _validated(record, options, progress)
+    return_memory()
+    embedding = next((learner.embedding for learner in learners if learner.embedding), None)
+    settling = min((record.rows - record.segment_firsts[record.rows]).min(), 50)
+    estimates[np.arange(len(estimates)) - record.segment_firsts < settling] = np.nan
     episodes = find_episodes(record, deviation * (record.target - estimates))
     rows = _without_episodes(record.rows, episodes) if options.method is Method.AUTO else record.rows
 
     progress("Fitting on all rows", 0.8)
-    members: list[Member] = []
-    for fitted, (_, share) in zip(side_by_side(lambda pair: pair[0].learner.fit(rows), kept), kept, strict=True):
-        members += [replace(member, share=float(share) / len(fitted)) for member in fitted]
+    return_memory()
+    members = _sharing(side_by_side(lambda learner: learner.fit(rows), learners), candidates)
+    # What is left to judge needs no signals, which are most of the memory.
+    del learners
+    record = replace(record, signals=np.empty((len(record.target), 0), np.float32))
+    return_memory()
 
-    candidates = tuple(
-        Candidate(name, one.learner.settings, float(share), mean + deviation * one.estimates[validation_rows])
-        for name, one, share in zip(searches, validated, shares, strict=True)
-    )
+    means = _fold_means(record)
     better = beats_the_mean(record, estimates, means)
     return Fitted(
-        Ensemble(scaling, tuple(members), mean, deviation, embedding),
+        Ensemble(scaling, members, mean, deviation, embedding),
         mean + deviation * estimates,
-        deviation * np.sqrt(variances),
+        deviation * spreads,
         rows,
         len(record.rows) - len(rows),
         validation_rows,
-        candidates,
+        tuple(one._replace(estimates=mean + deviation * one.estimates) for one in candidates),
         {name: mean + deviation * baseline for name, baseline in baselines.items()},
         episodes,
         better,
         better and follows_the_target(record, estimates, means),
     )
+
+
+def _validated(
+    record: Record, options: TrainOptions, progress: Progress
+) -> tuple[list[Learner], list[Candidate], Floats, Floats]:
+    """The learners that earn a share, all that were tried, and the former's estimates and spreads [T]."""
+    searches, learners, folds, errors, candidates = searches_of(record, options), [], [], [], []
+    for done, (name, search) in enumerate(searches.items()):
+        progress(f"Validating {name}", 0.15 + 0.65 * done / len(searches))
+        learners.append(search())
+        members, estimates = validate(learners[-1])
+        folds.append(members)
+        errors.append(float(np.mean((estimates - record.target)[record.rows] ** 2)))
+        candidates.append(Candidate(name, learners[-1].settings, 0.0, estimates[record.rolling_rows]))
+        del estimates
+        return_memory()
+    shares = shares_of(errors)
+    candidates = [one._replace(share=float(share)) for one, share in zip(candidates, shares, strict=True)]
+    learners = list(compress(learners, shares))
+    together = [_sharing(fits, candidates) for fits in zip(*compress(folds, shares), strict=True)]
+    return learners, candidates, *out_of_fold(learners[0].record, together)
+
+
+def _sharing(fits: Sequence[tuple[Member, ...]], candidates: Sequence[Candidate]) -> tuple[Member, ...]:
+    """The members of the candidates that have a share, each with its part of it."""
+    pairs = zip(fits, (one.share for one in candidates if one.share), strict=True)
+    return tuple(replace(member, share=share / len(members)) for members, share in pairs for member in members)
 
 
 def _without_episodes(rows: Ints, episodes: Sequence[Episode]) -> Ints:

@@ -11,7 +11,7 @@ from edge_agent.networks.ensemble import Embedding
 from edge_agent.training.learners.dead_times import find_responses
 from edge_agent.training.learners.elman import Context, ElmanDesign, elman_learner
 from edge_agent.training.learners.guide import Guide
-from edge_agent.training.learners.learner import Learner, Validated, merits
+from edge_agent.training.learners.learner import Learner, merits
 from edge_agent.training.learners.linear import linear_learner
 from edge_agent.training.learners.rbf import rbf_learner
 from edge_agent.training.learners.views import Sizes, current_view, dynamic_view
@@ -98,16 +98,16 @@ def _manifold_learner(record: Record, design: ElmanDesign, seed: int) -> Learner
     from edge_agent.training.learners.manifold import fit_manifold
 
     manifold = fit_manifold(*record.excerpt(_MANIFOLD_TICKS), seed)
-    abnormal = manifold.abnormal(record.signals)
-    record = replace(record, signals=np.hstack([record.signals, manifold.embed(record.signals)]))
+    signals = record.signals.astype(float)
+    abnormal = manifold.abnormal(signals)
+    record = replace(record, signals=np.hstack([signals, manifold.embed(signals)], dtype=np.float32))
     learner = elman_learner(record, current_view(record), design, seed, abnormal)
     settings = f"{learner.settings}, {manifold.dimension} coordinates, ISOMAP share {manifold.mix:g}"
     return learner._replace(settings=settings, embedding=Embedding(manifold.landmarks, manifold.coordinates))
 
 
-def shares_of(candidates: Sequence[Validated]) -> Floats:
+def shares_of(squared_errors: Sequence[float]) -> Floats:
     """Shares that sum to 1: even among those that validate about equally well, and none for one far behind."""
-    errors = np.array([np.mean(candidate.errors**2) for candidate in candidates]) + 1e-18
-    shares = merits(errors, _SOFTNESS)
+    shares = merits(np.array(squared_errors) + 1e-18, _SOFTNESS)
     shares[shares < _SMALLEST_SHARE * shares.sum()] = 0
     return np.asarray(shares / shares.sum())

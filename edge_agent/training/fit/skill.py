@@ -13,6 +13,7 @@ _LUCKY_SAMPLES = 4
 _PLAINLY_BETTER = 0.4
 _STANDARD_ERRORS = 3.0
 _FAR_AHEAD = 0.7
+_JUDGED_ROWS = 200_000
 # The validation rows' own mean is known only afterwards, so a model may trail it by this much: an R² of -0.1.
 _HINDSIGHT = 1.05
 
@@ -26,8 +27,9 @@ def beats_the_mean(record: Record, estimates: Floats, means: Floats) -> bool:
     ratio = min(_error_ratio(estimates, means, record.target, rows) for rows in (record.rows, record.rolling_rows))
     if ratio > 1 - max(_LUCKY_SHARE, _LUCKY_SAMPLES / len(record.rows)):
         return False
-    follows = record.follows(record.rows)
-    levels = np.column_stack([record.target[record.rows], estimates[record.rows]])
+    rows = record.sample(_JUDGED_ROWS, run=_JUDGED_ROWS // 10)
+    follows = record.follows(rows)
+    levels = np.column_stack([record.target[rows], estimates[rows]])
     levels -= levels.mean(axis=0)
     moves = whitened(levels, follows, autocorrelation(levels[:, 0], follows))
     return ratio < _PLAINLY_BETTER or max(_agreement(levels), _agreement(moves)) > _STANDARD_ERRORS

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from edge_agent.kernels import Floats, allocating_kernel, kernel
 from edge_agent.networks.linear import add_product
-
-Singles = NDArray[np.float32]
+from edge_agent.training.prepare.record import Singles
 
 _ONE, _SATURATED = np.float32(1), np.float32(6)
 # Nine terms of the continued fraction of tanh(x)/x, as a ratio of polynomials in x². The highest power is first.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.kernels import Ints, allocating_kernel, kernel
-from edge_agent.training.learners.bptt import Parameters, Singles, Windows, backward, forward
+from edge_agent.training.learners.bptt import Parameters, Windows, backward, forward
+from edge_agent.training.prepare.record import Singles
 
 _RATE = 0.01
 _LARGEST_BEND = 0.9

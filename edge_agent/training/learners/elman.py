@@ -14,11 +14,11 @@ from edge_agent.training.learners.descent import Lessons, Rules, descend
 from edge_agent.training.learners.guide import Guidance
 from edge_agent.training.learners.learner import Learner
 from edge_agent.training.learners.views import View
-from edge_agent.training.prepare.record import Record, estimates_of, in_runs, recency_weights
+from edge_agent.training.prepare.record import Record, estimates_of, in_runs, pieces, recency_weights
 
 _LONGEST_MEMORY_TICKS = 20
 _USUAL_ROWS = 15_000
-_MOST_ROWS = 240_000  # The steps could not draw many more.
+_MOST_ROWS = 100_000  # Spread over the record, they teach so small a network all that it can learn.
 
 
 class Context(Enum):
@@ -50,10 +50,12 @@ def elman_learner(record: Record, view: View, design: ElmanDesign, seed: int, ab
         guidance = view.guide.fitted_on(rows) if view.guide else None
         if abnormal is not None and not abnormal[rows].all():
             rows = rows[~abnormal[rows]]
-        lessons = _lessons(record, view, guidance, in_runs(rows, _MOST_ROWS, run=256), design)
+        lessons = _lessons(record, view, guidance, in_runs(rows, _MOST_ROWS, run=500), design)
+        # A long record has more to teach, but time must grow more slowly than it does.
+        longer = replace(design, steps=round(design.steps * float(np.clip(np.sqrt(len(rows) / _USUAL_ROWS), 1, 4))))
         members = []
         for number in range(design.networks):
-            network, bias, bend = _network(lessons, design, np.random.default_rng([seed, number]))
+            network, bias, bend = _network(lessons, longer, np.random.default_rng([seed, number]))
             # Descent leaves the level a little off, and more so where it was discounted.
             errors = _errors(lessons, network, bias, bend)
             offset = float(recency_weights(len(errors), design.recency) @ errors)
@@ -84,7 +86,8 @@ def _errors(lessons: Lessons, network: Elman, bias: float, bend: float) -> Float
     """What is wanted less the estimate, at each fitted tick."""
     member = Member((Term(Taps.current(np.arange(network.features)), network),), bias)
     starts = np.diff(lessons.segments, prepend=-1) != 0
-    sums = estimates_of((member,), lessons.features, starts, slice(0, len(starts)))[0] + lessons.added
+    parts = [estimates_of((member,), lessons.features, starts, ticks)[0] for ticks in pieces(slice(0, len(starts)))]
+    sums = np.concatenate(parts) + lessons.added
     return np.asarray((lessons.wanted - sums - bend * (np.sqrt(1 + sums**2) - 1))[~np.isnan(lessons.wanted)])
 
 
@@ -101,13 +104,9 @@ def _network(lessons: Lessons, design: ElmanDesign, rng: np.random.Generator) ->
     start.flat[:] *= learned.flat
 
     rows = np.flatnonzero(~np.isnan(lessons.wanted))
-    # A long record has more to teach, but time must grow more slowly than it does.
-    steps = round(design.steps * max(len(rows) / _USUAL_ROWS, 1) ** 0.5)
-    shares = rng.random((steps, design.windows))
-    if design.recency:
-        shares = np.log1p(shares * np.expm1(design.recency)) / design.recency
-    anchors = rows.take((shares * len(rows)).astype(np.int64), mode="clip")
-    firsts = anchors - rng.integers(design.scored_ticks, size=anchors.shape) - design.lead_in_ticks
+    anchors = _drawn(rows, (design.steps, design.windows), design.recency, rng)
+    firsts = anchors - design.lead_in_ticks
+    firsts -= rng.integers(design.scored_ticks, size=anchors.shape)
     windows = Windows.of(design.lead_in_ticks + design.scored_ticks, design.windows, features, retention)
     rules = Rules(design.lead_in_ticks, design.decay, design.largest_pull, design.level_discount)
     final = descend(start, learned, windows, lessons, anchors, firsts, rules)
@@ -115,6 +114,12 @@ def _network(lessons: Lessons, design: ElmanDesign, rng: np.random.Generator) ->
     from_inputs, from_context, *outputs = (part.astype(np.float64) for part in final[1:5])
     network = Elman(from_inputs[1:], from_context, from_inputs[0], retention, *outputs)
     return network, float(final.output_bias[0]), float(final.bend[0])
+
+
+def _drawn(rows: Ints, shape: tuple[int, int], recency: float, rng: np.random.Generator) -> Ints:
+    """With the odds of `recency_weights`."""
+    shares = np.log1p(rng.random(shape) * np.expm1(recency)) / recency if recency else rng.random(shape)
+    return rows.take((shares * len(rows)).astype(np.int32), mode="clip")
 
 
 def _initial(features: int, nodes: int, rng: np.random.Generator) -> Parameters:

@@ -5,17 +5,21 @@ Ridge finds a plant's dynamics far more surely than a network does, and a networ
 
 from collections.abc import Callable
 from functools import cached_property
+from hashlib import sha256
 from threading import Lock
 from typing import NamedTuple
 
-from edge_agent.kernels import Floats, Ints
+import numpy as np
+
+from edge_agent.kernels import Ints
 from edge_agent.networks.ensemble import Member, Term
 from edge_agent.training.learners.learner import Learner
+from edge_agent.training.prepare.record import Singles, pieces
 
 
 class Guidance(NamedTuple):
     term: Term
-    outputs: Floats  # [T], without the linear model's bias.
+    outputs: Singles  # [T], without the linear model's bias.
 
 
 class Guide:
@@ -31,10 +35,12 @@ class Guide:
         return self._search()
 
     def fitted_on(self, rows: Ints) -> Guidance:
-        key = rows.tobytes()
+        key = sha256(np.ascontiguousarray(rows).data).digest()
         with self._fitting:
             if key not in self._fitted:
                 record, (member,) = self._linear.record, self._linear.fit(rows)
-                outputs, _ = record.estimates((Member(member.terms),), slice(0, len(record.target)))
+                outputs = np.empty(len(record.target), np.float32)
+                for ticks in pieces(slice(0, len(outputs))):
+                    outputs[ticks] = record.estimates((Member(member.terms),), ticks)[0]
                 self._fitted[key] = Guidance(member.terms[0], outputs)
         return self._fitted[key]

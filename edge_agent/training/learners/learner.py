@@ -1,7 +1,6 @@
 """A way to fit members whose settings are already chosen, and its estimates for rows it was not fitted on."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Embedding, Member
 from edge_agent.training.cores import side_by_side
-from edge_agent.training.prepare.record import Fold, Record
+from edge_agent.training.prepare.record import Fold, Record, pieces
 
 
 class Learner(NamedTuple):
@@ -19,29 +18,27 @@ class Learner(NamedTuple):
     embedding: Embedding | None = None  # What the record's signals after the inputs come from.
 
 
-@dataclass(frozen=True, eq=False)
-class Validated:
-    learner: Learner
+class Validated(NamedTuple):
+    members: list[tuple[Member, ...]]  # Of each fold.
     estimates: Floats  # [T], standardised, each by the fold that left its tick out.
-    spreads: Floats  # [T], among the learner's own members.
-
-    @property
-    def errors(self) -> Floats:
-        """At each of the record's rows."""
-        record = self.learner.record
-        return self.estimates[record.rows] - record.target[record.rows]
 
 
 def validate(learner: Learner) -> Validated:
     record = learner.record
+    members = side_by_side(learner.fit, map(record.fitted_in, record.folds))
+    return Validated(members, out_of_fold(record, members)[0])
+
+
+def out_of_fold(record: Record, members: Sequence[tuple[Member, ...]]) -> tuple[Floats, Floats]:
+    """[T]: the mean and the spread of each fold's members, over that fold's own ticks."""
     estimates, spreads = np.empty(len(record.target)), np.empty(len(record.target))
 
     def score(fold: Fold) -> None:
-        members = learner.fit(record.fitted_in(fold))
-        estimates[fold.ticks], spreads[fold.ticks] = record.estimates(members, fold.ticks)
+        for ticks in pieces(fold.ticks):
+            estimates[ticks], spreads[ticks] = record.estimates(members[fold.block], ticks)
 
     side_by_side(score, record.folds)
-    return Validated(learner, estimates, spreads)
+    return estimates, spreads
 
 
 def merits(errors: Floats, softness: float) -> Floats:

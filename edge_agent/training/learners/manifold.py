@@ -155,7 +155,7 @@ def _with_filters(embedded: Floats, starts: Flags, rows: Ints) -> Floats:
         if inside.start == inside.stop:
             continue
         for n, ticks in enumerate(_PROXY_FILTER_TICKS, start=1):
-            filtered = embedded[first] + smoothed(embedded[first:end] - embedded[first], -1 / np.expm1(-1 / ticks))
+            filtered = smoothed(embedded[first:end], -1 / np.expm1(-1 / ticks), embedded[first])
             features[inside, :, n] = filtered[rows[inside] - first]
     return features
 

@@ -114,7 +114,7 @@ def rbf_learner(record: Record, guide: Guide, options: TrainOptions) -> Learner:
         return guide.fitted_on(rows) if guided or options.linear_term else None
 
     def inputs(guidance: Guidance | None, rows: Ints) -> Floats:
-        signals = record.signals[rows]
+        signals = record.signals[rows].astype(float)
         return np.column_stack([signals, guidance.outputs[rows]]) if guidance and guided else signals
 
     def target(guidance: Guidance | None, rows: Ints) -> Floats:

@@ -7,14 +7,13 @@ into the network's input weights afterwards.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.taps import Taps
 from edge_agent.training.learners.dead_times import Responses, retention_of
 from edge_agent.training.learners.guide import Guidance, Guide
-from edge_agent.training.prepare.record import Record, chunks
+from edge_agent.training.prepare.record import Record, Singles, chunks
 
 _MOVE_TICKS = 10.0
 # In standard deviations of the signal. Smaller moves are not magnified in full, since they may be mostly noise.
@@ -36,7 +35,7 @@ class View(NamedTuple):
     mixing: Floats  # [taps and then the guide, feature]
     guide: Guide | None = None
 
-    def features(self, record: Record, ticks: Ints, guidance: Guidance | None) -> NDArray[np.float32]:
+    def features(self, record: Record, ticks: Ints, guidance: Guidance | None) -> Singles:
         """[tick, feature] for rising ticks."""
         features = np.empty((len(ticks), self.mixing.shape[1]), dtype=np.float32)
         for places in chunks(np.arange(len(ticks))):

@@ -27,15 +27,17 @@ def may_be_glob(name: str) -> bool:
     return any(sign in name for sign in "*?[")
 
 
-def candidates_of(table: Table, options: TrainOptions, operands: Sequence[str]) -> Candidates:
-    """The `operands` of calculated tags count as named."""
+def candidates_of(
+    table: Table, options: TrainOptions, operands: Sequence[str], unchosen: Mapping[str, str]
+) -> Candidates:
+    """The `operands` of calculated tags count as named. The `unchosen` were judged on an excerpt, and then not read."""
     target = options.target
     if target in (options.inputs or ()):
         raise InputError(
             f'"{target}" is the target and cannot also be an input: the estimate would follow the hard'
             " sensor as it drifts. Take it out of --inputs."
         )
-    offered = table.tags if options.inputs is None else _matching(table, options.inputs, "--inputs")
+    offered = table.tags if options.inputs is None else _matching(table, options.inputs, "--inputs", tuple(unchosen))
     named = frozenset((*(options.inputs or ()), *operands)).intersection(table.tags)
     unread = (*table.other_tags, *table.dropped)
     unwanted = set(_matching(table, options.drop, "--drop", unread))
@@ -43,7 +45,7 @@ def candidates_of(table: Table, options: TrainOptions, operands: Sequence[str]) 
         other = "--calc" if both[0] in operands else "--inputs"
         raise InputError(f'"{both[0]}" is named in both {other} and --drop. Take it out of one.')
 
-    offered = tuple(tag for tag in offered if tag != target)
+    offered = tuple(tag for tag in offered if tag != target and tag not in unchosen)
     tags = tuple(tag for tag in offered if tag in named or tag not in unwanted)
     if not tags:
         fix = "Take some out of --drop." if offered else "Export its inputs too."
@@ -58,7 +60,8 @@ def candidates_of(table: Table, options: TrainOptions, operands: Sequence[str]) 
             f"--inputs names {len(named)} tags; the limit is {MOST_NAMED}. Name fewer, or give a glob such as"
             " 'MILL_A*', from which training chooses."
         )
-    return Candidates(tags, named, {tag: "is in --drop" for tag in offered if tag in unwanted and tag not in named})
+    dropped = {tag: "is in --drop" for tag in offered if tag in unwanted and tag not in named}
+    return Candidates(tags, named, {**unchosen, **dropped})
 
 
 def _matching(table: Table, patterns: Sequence[str], option: str, unread: Sequence[str] = ()) -> tuple[str, ...]:

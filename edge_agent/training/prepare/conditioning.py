@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import median_filter
 
 from edge_agent.kernels import Flags, Floats, Ints, kernel
 from edge_agent.networks.scaling import NO_SPIKE_LIMIT, Scaling, scale
 from edge_agent.networks.taps import Taps
 from edge_agent.training.learners.ridge import moments_of, solve_path, squared_errors
-from edge_agent.training.prepare.record import Record
+from edge_agent.training.prepare.record import Record, Singles
 
 # In spans of the training range: far enough that the clip never bends an estimate that could be believed.
 _CLIP_SPANS = 10
@@ -33,35 +33,50 @@ def fit_scaling(inputs: Floats, twins: Ints | None = None) -> Scaling:
     return Scaling(means, deviations, lows - margins, highs + margins, np.full(len(means), NO_SPIKE_LIMIT), twins)
 
 
-def signals_of(scaling: Scaling, inputs: Floats, starts: Flags) -> Floats:
+def signals_of(scaling: Scaling, inputs: Floats, starts: Flags) -> Singles:
     """What the networks are given live, for each row."""
-    signals = np.full(inputs.shape, np.nan)
-    _scale_rows(scaling.packed(), inputs, starts, np.zeros(scaling.state_size), signals)
+    signals = np.full(inputs.shape, np.nan, np.float32)
+    _scale_rows(scaling.packed(), inputs, starts, np.zeros(scaling.state_size), np.empty(inputs.shape[1]), signals)
     return signals
 
 
 def with_spike_guard(scaling: Scaling, inputs: Floats, record: Record) -> Scaling:
-    """Put each input's spike limit above every step that it is seen to take and keep.
+    """Put each input's spike limit above every step that it is seen to take and keep. The record's signals follow.
 
     So a record with real steps, or with gaps that it does not declare, raises the limit by itself. If holding back
     what is left above the limits would still spoil a linear fit, they go above every step in the record.
     """
+
+    def applied(limits: Floats) -> Scaling:
+        guarded = replace(scaling, spike_limits=limits)
+        _scale_rows(
+            guarded.packed(),
+            inputs,
+            record.starts,
+            np.zeros(scaling.state_size),
+            np.empty(inputs.shape[1]),
+            record.signals,
+        )
+        return guarded
+
+    # Where the medians of two ticks running lie within one segment.
+    firsts, span = record.segment_firsts, _MEDIAN_TICKS
+    unbroken = (firsts[span:] == firsts[:-span]) & ~np.isnan(inputs[span:, 0])
+    if unbroken.sum() < _FEWEST_STEPS:
+        return scaling
     tight, loose = np.zeros((2, record.signal_count))
-    # The guard comes before twins are pooled.
-    for j, signal in enumerate(signals_of(replace(scaling, twins=None), inputs, record.starts).T):
+    for j, column in enumerate(inputs.T):
+        # The guard comes before twins are pooled.
+        signal = (column - scaling.means[j]) / scaling.deviations[j]
         # A running median keeps each lasting step whole and drops the spikes.
-        lasting = np.abs(np.diff(np.median(sliding_window_view(signal, _MEDIAN_TICKS), axis=1)))
-        lasting = lasting[np.isfinite(lasting) & (np.diff(record.segment_firsts[_MEDIAN_TICKS - 1 :]) == 0)]
-        if len(lasting) < _FEWEST_STEPS:
-            return scaling
+        medians = median_filter(np.nan_to_num(signal), span)[span // 2 : -(span // 2)]
         steps = np.abs(np.diff(signal))[~record.starts[1:]]
         noise = _NOISE_STEPS * np.nanquantile(steps, 0.9)
-        tight[j] = max(1.5 * lasting.max(), noise, _SMALLEST_SPIKE_SD)
+        tight[j] = max(1.5 * np.abs(np.diff(medians))[unbroken].max(), noise, _SMALLEST_SPIKE_SD)
         loose[j] = max(1.5 * np.nanmax(steps), tight[j])
 
-    guarded = replace(scaling, spike_limits=tight)
-    held = replace(record, signals=signals_of(guarded, inputs, record.starts))
-    return guarded if _linear_error(held) <= 1.002 * _linear_error(record) else replace(scaling, spike_limits=loose)
+    unguarded_error, guarded = _linear_error(record), applied(tight)
+    return guarded if _linear_error(record) <= 1.002 * unguarded_error else applied(loose)
 
 
 def _linear_error(record: Record) -> float:
@@ -72,10 +87,12 @@ def _linear_error(record: Record) -> float:
 
 
 @kernel
-def _scale_rows(packed: Floats, inputs: Floats, starts: Flags, state: Floats, signals: Floats) -> None:
+def _scale_rows(packed: Floats, inputs: Floats, starts: Flags, state: Floats, row: Floats, signals: Singles) -> None:
     running = False
     for t in range(len(inputs)):
         whole = not np.isnan(inputs[t, 0])
         if whole:
-            scale(packed, inputs[t], state, signals[t], starts[t] or not running)
+            scale(packed, inputs[t], state, row, starts[t] or not running)
+            for j in range(len(row)):
+                signals[t, j] = row[j]
         running = whole

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.kernels import Flags, Floats
+from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.training.prepare.outliers import foreign
+from edge_agent.training.prepare.record import chunks, thinned
 from edge_agent.training.prepare.typos import is_leap
 
 # No two instruments agree for ever to better than this share of their standard deviation.
 _AGREEMENT = 0.05
+_JUDGED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Cloud:
         z = (rows - mean) / deviation
         covariance = z.T @ z / len(z) + _AGREEMENT**2 * np.eye(len(mean))
         return cls(mean, deviation, np.ascontiguousarray(np.linalg.inv(covariance)))
+
+    @classmethod
+    def at(cls, inputs: Floats, ticks: Ints, deviation: Floats | None = None) -> "Cloud":
+        """Of these rows of the inputs, or enough of them."""
+        return cls.of(inputs[thinned(ticks, _JUDGED_ROWS)], deviation)
 
     def standardise(self, rows: Floats) -> Floats:
         return (rows - self.mean) / self.deviation
@@ -57,21 +64,22 @@ def believed_values(column: Floats) -> Floats:
     return values[plausible(values)]
 
 
-def ordinary_rows(rows: Floats) -> Flags:
-    """False for the few rows that are grossly wrong, in one input or in their combination."""
-    candidates = plausible(rows).all(axis=1)
+def ordinary_rows(inputs: Floats, ticks: Ints) -> Ints:
+    """These ticks, less the few that are grossly wrong, in one input or in their combination."""
+    candidates = np.logical_and.reduce([plausible(column[ticks]) for column in inputs.T])
     if candidates.mean() < 0.5:
-        return np.ones(len(rows), bool)
+        return ticks
     core = candidates
-    deviation = Cloud.of(rows[core]).deviation
+    deviation = Cloud.at(inputs, ticks[core]).deviation
     # Bad rows stretch the covariance toward themselves and so hide. Refitting on the nearest rows shows them.
     for _ in range(3):
-        cloud = Cloud.of(rows[core], deviation)
-        distance = cloud.distance(cloud.standardise(rows).clip(-1e6, 1e6))
+        cloud = Cloud.at(inputs, ticks[core], deviation)
+        parts = (cloud.standardise(inputs[some]).clip(-1e6, 1e6) for some in chunks(ticks))
+        distance = np.concatenate([cloud.distance(z) for z in parts])
         usual = np.quantile(distance[candidates], 0.97)
         core = candidates & (distance <= usual)
-    ordinary: Flags = candidates & ~foreign(rows, candidates & (distance > 15 * max(usual, rows.shape[1])))
-    return ordinary
+    apart = candidates & (distance > 15 * max(usual, inputs.shape[1]))
+    return np.asarray(ticks[candidates & ~foreign(inputs, ticks, apart)])
 
 
 def frozen_ticks(values: Floats, fewest_ticks: int) -> int:

@@ -5,7 +5,7 @@ Real peaks come in every size, so they thin out gradually. Dropouts, test signal
 
 import numpy as np
 
-from edge_agent.kernels import Flags, Floats
+from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.training.prepare.record import thinned
 
 _MOST_SHARE = 0.03
@@ -34,18 +34,18 @@ def outlying_inputs(inputs: Floats) -> Flags:
         core = sample[sizes <= np.quantile(sizes, 1 - _MOST_SHARE)]
     parts = np.array_split(rows, 1 + len(rows) // _JUDGED_ROWS)
     sizes = np.concatenate([np.linalg.norm((inputs[part] - centre) @ whitening, axis=1) for part in parts])
-    outlying[rows] = foreign(inputs[rows], _apart(sizes))
+    outlying[rows] = foreign(inputs, rows, _apart(sizes))
     runs = np.cumsum(np.diff(outlying, prepend=False))
     return np.asarray(outlying & (np.bincount(runs)[runs] >= _SHORTEST_RUN_TICKS))
 
 
-def foreign(rows: Floats, apart: Flags) -> Flags:
+def foreign(inputs: Floats, rows: Ints, apart: Flags) -> Flags:
     """Of the rows that stand apart, those that are not the plant's own.
 
     A switch that is seldom on is the plant's own, and so is a state that lasts and comes back again and again.
     """
     apart = apart.copy()
-    for column in rows.T if apart.any() else ():
+    for column in (column[rows] for column in inputs.T) if apart.any() else ():
         if len(np.unique(column)) == 2:
             apart &= column == np.median(column)
     episodes = np.flatnonzero(np.diff(apart, prepend=False, append=False)).reshape(-1, 2)

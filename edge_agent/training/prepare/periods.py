@@ -121,7 +121,7 @@ def ticks_within(table: Table, period: str, time_zone: str | None) -> Flags:
         within &= table.time_ns >= first_ns
     if last_ns is not None:
         within &= table.time_ns <= last_ns
-    if not within.any():
+    if not within.any() and not table.is_excerpt:
         ends = tick_name(table, 0), tick_name(table, -1)
         raise InputError(
             f"--exclude {period} holds no row: the data runs from {' to '.join(ends)}. Correct it or leave it out."

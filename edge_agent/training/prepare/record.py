@@ -13,6 +13,8 @@ from edge_agent.networks.ensemble import Ensemble, Member
 from edge_agent.networks.scaling import NO_SPIKE_LIMIT, Scaling
 from edge_agent.networks.taps import Taps
 
+Singles = NDArray[np.float32]
+
 # The last three blocks are the rolling validation: each is scored by a fit on all that came before it.
 BLOCK_EDGES = (0.0, 0.18, 0.37, 0.55, 0.70, 0.85, 1.0)
 FIRST_ROLLING_BLOCK = 3
@@ -22,7 +24,7 @@ SEARCH_ROWS = 16_000
 # More rows than this change a fold's fit too little to pay for. The final fit takes them all.
 _FOLD_ROWS = 50_000
 _CHUNK_ROWS = 8192
-_RUN_TICKS, _LEAD_IN_TICKS = 40_000, 2000
+_PIECE_TICKS, _LEAD_IN_TICKS = 20_000, 2000
 
 
 class Fold(NamedTuple):
@@ -39,13 +41,13 @@ class Fold(NamedTuple):
 class Record:
     """T ticks. Nothing is carried from one segment into the next."""
 
-    signals: Floats  # [T, m], NaN throughout where a row is bad.
+    signals: Singles  # [T, m], NaN throughout where a row is bad.
     target: Floats  # [T], standardised; NaN where there is no sample.
     starts: Flags  # [T]: each segment's first tick.
     rows: Ints  # The ticks to fit and score.
 
     @classmethod
-    def of(cls, signals: Floats, target: Floats, starts: Flags) -> "Record":
+    def of(cls, signals: Singles, target: Floats, starts: Flags) -> "Record":
         """Rows early in a segment have no past to go on and are not fitted, unless most rows are such."""
         bad = np.isnan(signals[:, 0])
         record = cls(signals, target, starts | np.append(True, bad[:-1]), np.flatnonzero(np.isfinite(target) & ~bad))
@@ -99,11 +101,11 @@ class Record:
     def excerpt(self, limit: int) -> tuple[Floats, Floats, Flags]:
         """Signals, target and starts of about `limit` ticks: rows spread over the record, each with its recent past."""
         if len(self.target) <= limit:
-            return self.signals, self.target, self.starts
+            return self.signals.astype(float), self.target, self.starts
         rows = self.sample(int(limit / min(self.spacing, SETTLING_TICKS)), run=256)
         ticks = np.unique((rows[:, None] - np.arange(SETTLING_TICKS)).clip(0))
         target = np.where(np.isin(ticks, rows), self.target[ticks], np.nan)
-        return self.signals[ticks], target, self.starts[ticks] | (np.diff(ticks, prepend=-2) > 1)
+        return self.signals[ticks].astype(float), target, self.starts[ticks] | (np.diff(ticks, prepend=-2) > 1)
 
     def follows(self, rows: Ints) -> Ints:
         """The places in `rows` that come directly after the place before: in one segment, at the usual spacing."""
@@ -123,20 +125,13 @@ class Record:
         return estimates_of(members, self.signals, self.starts, ticks)
 
 
-def estimates_of(
-    members: tuple[Member, ...], signals: NDArray[np.floating], starts: Flags, ticks: slice
-) -> tuple[Floats, Floats]:
+def estimates_of(members: tuple[Member, ...], signals: Singles, starts: Flags, ticks: slice) -> tuple[Floats, Floats]:
     """The members' mean and spread over these ticks, from the live kernels."""
     ones = np.ones(signals.shape[1])
     ensemble = Ensemble(Scaling(0 * ones, ones, -1e6 * ones, 1e6 * ones, NO_SPIKE_LIMIT * ones), members, 0.0, 1.0)
-    parts = []
-    for first in range(ticks.start, ticks.stop, _RUN_TICKS):
-        run = slice(max(0, first - _LEAD_IN_TICKS), min(first + _RUN_TICKS, ticks.stop))
-        parts.append(
-            np.array(ensemble.run(signals[run].astype(float, copy=False), starts[run]))[:, first - run.start :]
-        )
-    estimates, spreads = np.hstack(parts)
-    return estimates, spreads
+    begin = max(0, ticks.start - _LEAD_IN_TICKS)
+    estimates, spreads = ensemble.run(signals[begin : ticks.stop].astype(float), starts[begin : ticks.stop])
+    return estimates[ticks.start - begin :], spreads[ticks.start - begin :]
 
 
 def recency_weights(count: int, recency: float) -> Floats:
@@ -163,9 +158,16 @@ def chunks(rows: Ints) -> Iterator[Ints]:
     return (rows[first : first + _CHUNK_ROWS] for first in range(0, len(rows), _CHUNK_ROWS))
 
 
+def pieces(ticks: slice) -> Iterator[slice]:
+    """As `chunks`, but long enough to be worth the lead-in of a run."""
+    return (
+        slice(first, min(first + _PIECE_TICKS, ticks.stop)) for first in range(ticks.start, ticks.stop, _PIECE_TICKS)
+    )
+
+
 @allocating_kernel
 def _read_filtered(
-    signals: Floats, signal: int, retention: float, delays: Ints, rows: Ints, firsts: Ints, out: Floats, places: Ints
+    signals: Singles, signal: int, retention: float, delays: Ints, rows: Ints, firsts: Ints, out: Floats, places: Ints
 ) -> None:
     """Fill `out[places]` with one filtered signal at each delay. Ticks too old to bear on a row are passed over."""
     longest = delays.max()
@@ -175,7 +177,7 @@ def _read_filtered(
     for n, row in enumerate(rows):
         begin = max(firsts[n], row - reach)
         if begin > done:
-            done, level = begin - 1, signals[begin, signal]
+            done, level = begin - 1, np.float64(signals[begin, signal])
         for tick in range(done + 1, row + 1):
             value = signals[tick, signal]
             ring[tick & mask] = level = value + retention * (level - value)

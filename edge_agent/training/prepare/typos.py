@@ -45,15 +45,17 @@ def mend(column: Floats, typos: Flags) -> None:
 
 def _excess(column: Floats) -> Floats:
     """How far each value lies beyond the lasting range, where 1 makes a typo; 0 where it is no leap at all."""
-    present = np.flatnonzero(np.isfinite(column))
-    excess = np.zeros(len(column))
-    if len(present) < _FEWEST_READINGS:
-        return excess
+    present, excess = np.isfinite(column), np.zeros(len(column))
     values = column[present]
+    if len(values) < _FEWEST_READINGS:
+        return excess
     lasting = median_filter(values, _LASTING_READINGS, mode="mirror")
     low, high = lasting.min(), lasting.max()
-    wiggle = _WIGGLES * np.quantile(np.abs(values - lasting), 1 - _MOST_SHARE)
-    if high > low:
-        beyond = np.maximum(values - high, low - values).clip(0) / max(_WIDTHS * (high - low), wiggle)
-        excess[present] = np.where(np.abs(values - lasting) > wiggle, beyond, 0)
+    outside = np.flatnonzero((values < low) | (values > high))
+    if high > low and len(outside):
+        wiggles = np.abs(values - lasting, out=lasting)
+        wiggle = _WIGGLES * np.quantile(wiggles, 1 - _MOST_SHARE)
+        leaps = outside[wiggles[outside] > wiggle]
+        beyond = np.maximum(values[leaps] - high, low - values[leaps])
+        excess[np.flatnonzero(present)[leaps]] = beyond / max(_WIDTHS * (high - low), wiggle)
     return excess

@@ -37,10 +37,10 @@ class Yardstick:
     def of(cls, inputs: Floats, rows: Ints, readings: Floats) -> "Yardstick":
         """`inputs` [T, any] may have NaN. `readings` are the target's at those rows."""
         columns = _most_telling(inputs, rows, readings)
-        signals = [_standardised(inputs[:, j], rows) for j in columns]
-        current = np.column_stack([signal[rows] for signal in signals])
-        filtered = [smoothed(signal, t)[rows] for t in _FILTER_TICKS for signal in signals]
-        linear = np.column_stack([current, *filtered])
+        seen = np.empty((len(rows), 1 + len(_FILTER_TICKS), len(columns)))
+        for place, signal in enumerate(_standardised(inputs[:, j], rows) for j in columns):
+            seen[:, :, place] = np.column_stack([signal[rows], *(smoothed(signal, t)[rows] for t in _FILTER_TICKS)])
+        current, linear = seen[:, 0], seen.reshape(len(rows), -1)
         moves = moves_of(linear)
         index = linear @ solve_path(moments_of(moves, moves_of(readings)), np.array([1e-3]))[1:, 0]
         index = ((index - index.mean()) / (index.std() or 1.0)).clip(-3, 3)[:, None]

@@ -21,7 +21,8 @@ from edge_agent.training.learners.learner import validate
 from edge_agent.training.learners.linear import ridge_learner, usual_feature_sets
 from edge_agent.training.options import TrainOptions
 from edge_agent.training.prepare.conditioning import fit_scaling, signals_of
-from edge_agent.training.prepare.dataset import FEWEST_SAMPLES, Dataset, build_dataset
+from edge_agent.training.prepare.dataset import Dataset, build_dataset
+from edge_agent.training.prepare.left_out import FEWEST_SAMPLES
 from edge_agent.training.prepare.record import Record
 from edge_agent.training.prepare.screening import CONSTANT
 from edge_agent.training.sister.correction import USUAL_GAIN, USUAL_WEIGHT, Corrected, Correction, fit_correction

@@ -1,0 +1,45 @@
+"""Keeping a process as small as its live arrays.
+
+The C library keeps freed memory that lies between other blocks, and a large array cannot reuse it. So values that are
+moved from small arrays into large ones would take their room twice.
+"""
+
+import atexit
+import ctypes
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_WORTH_VALUES = 2_000_000
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_M_ARENA_MAX = -8
+
+
+def return_memory() -> None:
+    _call("malloc_trim", 0)
+
+
+def return_memory_after(columns: int, rows: int) -> None:
+    """Now and then, in a loop that has let go of so many columns."""
+    if columns * rows % _WORTH_VALUES < rows:
+        return_memory()
+
+
+@contextmanager
+def one_large_job() -> Iterator[None]:
+    """For a process that ends with this job. Its objects are mostly its libraries', and its memory is in arrays."""
+    _call("mallopt", _M_ARENA_MAX, 1)  # Or each thread keeps a heap of its own, whose end is never returned.
+    atexit.register(gc.freeze)
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def _call(name: str, *arguments: int) -> None:
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Only glibc has them.
+            getattr(ctypes.CDLL(None), name)(*arguments)
