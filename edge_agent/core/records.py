@@ -42,6 +42,10 @@ def copied(declared: type, records: Records, count: int | None = None) -> Record
     return copy
 
 
+def joined(declared: type, parts: Sequence[Records]) -> Records:
+    return np.concatenate([raw(declared, part) for part in parts]).view(dtype_of(declared))
+
+
 def values_of(records: Records) -> dict[str, Any]:
     """One record by its dotted names. Python works on these ten times as fast as on the record."""
     return {name: column.item() for name, column in columns_of(records).items()}

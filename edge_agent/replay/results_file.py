@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from edge_agent.core.reasons import suspect_name
-from edge_agent.core.result import FIELDS, NO_TIME, NO_WORD, Field, Kind, spelt
+from edge_agent.core.records import Records, joined
+from edge_agent.core.result import FIELDS, NO_TIME, NO_WORD, Field, Kind, Row, spelt
+from edge_agent.core.results import ROW_FIELDS
 from edge_agent.durations import SECOND_NS
 from edge_agent.kernels import Ints
 from edge_agent.phrases import as_text
@@ -32,35 +34,47 @@ def results_frame(traces: Sequence[Trace], *, has_time: bool, shown: Callable[[s
         times //= SECOND_NS
     else:
         times = (times / SECOND_NS).round(9)
-    results = pl.concat(
-        pl.DataFrame({field.name: _column(trace, field, shown) for field in FIELDS}) for trace in traces
-    )
+    rows, time_ns = traces[0].rows, traces[0].time_ns
+    # Each sensor's rows follow the last one's, so that a thousand short traces cost no more than a long one.
+    if len(traces) > 1:
+        rows, time_ns = joined(Row, [one.rows for one in traces]), np.concatenate([one.time_ns for one in traces])
+    columns = {"time": pl.Series(time_ns)} | {field.name: _column(rows, field, shown) for field in ROW_FIELDS}
+    columns |= {name: _texts(traces, name, shown) for name in ("sensor", "model", "reason", "suspect")}
+    results = pl.DataFrame({field.name: columns[field.name] for field in FIELDS})
     if len(traces) > 1:
         results = results.sort("time", maintain_order=True)
     return results.with_columns(times)
 
 
-def _column(trace: Trace, field: Field, shown: Callable[[str], str]) -> pl.Series:
-    settings, rows = trace.settings, trace.rows
-    match field.name:
-        case "time":
-            return pl.Series(trace.time_ns)
-        case "sensor" | "model":
-            text = settings.name if field.name == "sensor" else settings.model.id
-            return _words(np.zeros(len(rows), np.int64), lambda _: text, shown)
-        case "reason":
-            return _words(trace.reason_codes, lambda code: reason_of(settings, code) or None, shown)
-        case "suspect":
-            return _words(rows["suspect"], partial(suspect_name, settings, settings.tags_of(settings.model)), shown)
+def _column(rows: Records, field: Field, shown: Callable[[str], str]) -> pl.Series:
     values = np.ascontiguousarray(rows[field.attribute])
     if field.words:
-        return _words(values, lambda code: None if code == NO_WORD else spelt(field.words[code]), shown)
+        return _words([None, *map(spelt, field.words)], values - NO_WORD, shown)
     return pl.Series(values).replace(NO_TIME, None) if field.kind is Kind.TIME else pl.Series(values, nan_to_null=True)
 
 
-def _words(codes: Ints, word: Callable[[int], str | None], shown: Callable[[str], str]) -> pl.Series:
-    """Word each code once, however many rows have it."""
-    lowest = int(codes.min(initial=0))
-    places = codes - lowest
-    words = [word(place + lowest) if count else None for place, count in enumerate(np.bincount(places).tolist())]
+def _texts(traces: Sequence[Trace], name: str, shown: Callable[[str], str]) -> pl.Series:
+    """Each trace words each of its codes once, however many rows have it."""
+    words: list[str | None] = []
+    places = []
+    for trace in traces:
+        codes, word = _coded(trace, name)
+        lowest = int(codes.min(initial=0))
+        places.append(codes + (len(words) - lowest))
+        words += [
+            word(code + lowest) if count else None for code, count in enumerate(np.bincount(codes - lowest).tolist())
+        ]
+    return _words(words, np.concatenate(places), shown)
+
+
+def _coded(trace: Trace, name: str) -> tuple[Ints, Callable[[int], str | None]]:
+    settings = trace.settings
+    if name == "reason":
+        return trace.reason_codes, lambda code: reason_of(settings, code) or None
+    if name == "suspect":
+        return trace.rows["suspect"], partial(suspect_name, settings, settings.tags_of(settings.model))
+    return np.zeros(len(trace.rows), np.int64), lambda _: settings.name if name == "sensor" else settings.model.id
+
+
+def _words(words: Sequence[str | None], places: Ints, shown: Callable[[str], str]) -> pl.Series:
     return pl.Series([text and shown(str(text)) for text in words], dtype=pl.String).gather(places)

@@ -12,7 +12,8 @@ from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.engine import Engine
 from edge_agent.core.outcome import Notice, Outcome
 from edge_agent.core.point import Point
-from edge_agent.core.records import Records
+from edge_agent.core.records import Records, joined
+from edge_agent.core.result import Row
 from edge_agent.core.settings import SensorSettings
 from edge_agent.core.shadow import ShadowScore
 from edge_agent.core.tick.codes import Why
@@ -21,7 +22,8 @@ from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.replay.evidence import arrivals
 from edge_agent.tags import Quality
 
-_ROWS_PER_STRETCH = 200_000
+# Few enough that a stretch's arrays are made in the last one's memory. Many sensors need more, for their overheads.
+_ROWS_PER_STRETCH, _MOST_ROWS, _WORTHWHILE_TICKS = 25_000, 500_000, 2000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,7 +49,7 @@ class Trace:
         return cls(
             traces[0].settings,
             np.concatenate([trace.time_ns for trace in traces]),
-            np.concatenate([trace.rows for trace in traces]),
+            joined(Row, [trace.rows for trace in traces]),
             [alarm for trace in traces for alarm in trace.alarms],
             [notice for trace in traces for notice in trace.notices],
             sum(trace.arrivals for trace in traces),
@@ -69,7 +71,9 @@ def stretches(sensors: Sequence[SensorSettings], tables: Sequence[Table]) -> Ite
         for tag in settings.all_tags():
             table.index(tag)
         arrived[settings.name] = arrivals(table, settings.reference.tag) if settings.reference else None
-    ticks = max(_ROWS_PER_STRETCH // len(sensors), 1)
+    ticks = max(
+        _ROWS_PER_STRETCH // len(sensors), min(_ROWS_PER_STRETCH, _WORTHWHILE_TICKS, _MOST_ROWS // len(sensors)), 1
+    )
     edges_ns = max(tables, key=len).time_ns[ticks::ticks]
     bounds = [[0, *np.searchsorted(table.time_ns, edges_ns), len(table)] for table in tables]
     for stretch in range(len(edges_ns) + 1):

@@ -75,7 +75,7 @@ def _texts(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _rest_of_row(path: Path, file: TextIO, text: str) -> str:
-    rest, quotes = "", text.count('"')
+    rest, quotes = "", text.count('"') if '"' in text else 0
     for _ in range(100):  # A quoted cell may hold line ends.
         line = file.readline(LONGEST_LINE)
         if len(line) == LONGEST_LINE:
@@ -115,13 +115,13 @@ def _blocks(path: Path, text: str, texts: Iterator[str], separator: str) -> Iter
         if separator == " " or not _is_well_quoted(data, mark):
             data = _requoted(path, text, separator, mark, first_line)
         data += b"" if data.endswith(b"\n") else b"\n"
-        lines, widths = _measure(data, mark)
+        lines, offsets, widths = _measure(data, mark)
         _refuse_open_quote(path, data, lines, first_line, mark)
         columns = columns or int(widths[:HEAD_ROWS].max()) + 1  # One spare, to see rows that are too long.
         if columns > MOST_COLUMNS:
             raise InputError(f"{path} has more than {MOST_COLUMNS:,} columns, which is the limit. Export fewer tags.")
         is_tidy = data.isascii() and not any(letter in data for letter in _PADDING.replace(mark.encode(), b""))
-        for rows, part in _parts(data, lines, columns):
+        for rows, part in _parts(data, offsets, columns):
             cells = pl.read_csv(
                 mark.encode() * (columns - 1) + b"\n" + part,
                 has_header=False,
@@ -135,14 +135,13 @@ def _blocks(path: Path, text: str, texts: Iterator[str], separator: str) -> Iter
         text = next(texts, "")
 
 
-def _parts(data: bytes, lines: NDArray[np.int32], columns: int) -> Iterator[tuple[slice, bytes]]:
+def _parts(data: bytes, offsets: NDArray[np.int64], columns: int) -> Iterator[tuple[slice, bytes]]:
     """Short rows under a wide header become full rows of cells, so a block is bounded in cells as well as bytes."""
-    offsets = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == _LINE_END) + 1)
-    count = len(lines) - 1
+    count = len(offsets) - 1
     step = max(1, BLOCK_CHARACTERS // columns)
     for row in range(0, count, step):
         end = min(count, row + step)
-        yield slice(row, end), data[offsets[lines[row]] : offsets[lines[end]]]
+        yield slice(row, end), data[offsets[row] : offsets[end]]
 
 
 def _is_well_quoted(data: bytes, separator: str) -> bool:
@@ -167,17 +166,20 @@ def _requoted(path: Path, text: str, separator: str, mark: str, first_line: int)
     return rewritten.getvalue().encode(errors="replace")
 
 
-def _measure(data: bytes, separator: str) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """The lines before each row and before the end, and each row's count of cells, which the parser does not tell."""
+def _measure(data: bytes, separator: str) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int32]]:
+    """The lines and the bytes before each row and before the end, and each row's count of cells."""
     letters = np.frombuffer(data, np.uint8)
-    quotes, line_ends, marks = (np.flatnonzero(letters == code) for code in (_QUOTE, _LINE_END, ord(separator)))
+    quotes, line_ends, marks = (
+        np.flatnonzero(letters == code) if code in data else np.empty(0, np.intp)
+        for code in (_QUOTE, _LINE_END, ord(separator))
+    )
     last_lines = np.flatnonzero(np.searchsorted(quotes, line_ends) % 2 == 0)
     if len(quotes):
         marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
     row_ends = line_ends[last_lines]
     widths = np.diff(np.searchsorted(marks, row_ends), prepend=0) + 1
     widths[np.diff(row_ends, prepend=-1) == 1] = 0
-    return np.append(0, last_lines + 1).astype(np.int32), widths.astype(np.int32)
+    return np.append(0, last_lines + 1).astype(np.int32), np.append(0, row_ends + 1), widths.astype(np.int32)
 
 
 def _refuse_open_quote(path: Path, data: bytes, lines: NDArray[np.int32], first_line: int, separator: str) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edge_agent.historian.files.sheet import Block, Sheet
 from edge_agent.historian.layouts.header import Header, find_header
 from edge_agent.historian.layouts.layout import NULLS, Field, Group, find_layout
-from edge_agent.historian.layouts.numbers import Form, Numbers, parse_numbers
+from edge_agent.historian.layouts.numbers import Form, Numbers, count_forms, parse_numbers
 from edge_agent.historian.layouts.qualities import CodeBook, quality_heading
 from edge_agent.historian.layouts.rows import SUMMARY, damaged_rows, filled_cells, is_summary, without_repeated_headers
 from edge_agent.historian.layouts.tag_columns import Naming
@@ -313,7 +313,7 @@ class FileLogs:
         _add_words(tracks, parsed.words.with_columns(cell=owners[parsed.words["cell"].to_numpy()]))
 
     def _count(self, forms: NDArray[np.int8]) -> None:
-        self.form_counts += np.bincount(forms, minlength=len(Form))
+        self.form_counts += count_forms(forms)
         self.value_count += len(forms)
 
 

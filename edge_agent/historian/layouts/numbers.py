@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -71,20 +70,17 @@ class Numbers:
 
 
 def parse_numbers(cells: pl.Series, missing: Sequence[str] = ()) -> Parsed:
-    cell = pl.col("cell")
-    form: Any = pl.when(cell.is_null()).then(int(Form.EMPTY))
+    values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    forms = np.full(len(cells), Form.PLAIN, np.int8)
     if cells.dtype == pl.String:
-        form = (
-            form.when(cell.str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"))
-            .then(int(Form.POINT_OR_GROUP))
-            .when(cell.str.contains(".", literal=True))
-            .then(int(Form.POINT))
-        )
-    quick = pl.DataFrame({"cell": cells}).select(
-        value=cell.cast(pl.Float64, strict=False), form=form.otherwise(int(Form.PLAIN)).cast(pl.Int8)
-    )
-    values, forms = quick["value"].to_numpy(writable=True), quick["form"].to_numpy(writable=True)
-    others = np.flatnonzero(~np.isfinite(values) & (forms != Form.EMPTY))
+        from_point = (cells.str.len_bytes() - cells.str.find(".", literal=True)).fill_null(0).to_numpy()
+        forms = (from_point > 0) * np.int8(Form.POINT)
+        three = np.flatnonzero(from_point == len(".000"))
+        grouped = cells.filter(from_point == len(".000")).str.contains(r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$").to_numpy()
+        forms[three[grouped]] = Form.POINT_OR_GROUP
+    if cells.has_nulls():
+        forms[cells.is_null().to_numpy()] = Form.EMPTY
+    others = np.flatnonzero(~np.isfinite(values) & (forms != Form.EMPTY.value))
     words = pl.DataFrame(schema={"cell": pl.Int64, "word": pl.String, "is_unit": pl.Boolean})
     if len(others):
         spelled = _parse_spelled(cells.gather(others).cast(pl.String))
@@ -138,6 +134,11 @@ def _parse_spelled(cells: pl.Series) -> pl.DataFrame:
     )
 
 
+def count_forms(forms: NDArray[np.int8]) -> NDArray[np.int64]:
+    """`np.bincount` takes ten times as long."""
+    return np.array([np.count_nonzero(forms == form) for form in range(len(Form))])
+
+
 def marks_in(counts: NDArray[np.int64]) -> set[DecimalMark]:
     """The decimal marks proved by cells with these counts of each `Form`."""
     return {mark for mark, forms in _FORMS_OF.items() if counts[forms].any()}
@@ -154,7 +155,7 @@ def settle(
     notes: Notes,
 ) -> None:
     """Give the open cells of one column their meaning, in place."""
-    counts = np.bincount(forms, minlength=len(Form))
+    counts = count_forms(forms)
     if counts[Form.SWITCH]:
         if np.isin(values[np.isfinite(values)], (0, 1)).all():
             notes.add(f"{quoted(name)} is a switch: on, true and the like are read as 1, and their opposites as 0.")

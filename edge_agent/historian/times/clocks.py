@@ -14,12 +14,13 @@ from edge_agent.durations import DAY_NS, SECOND_NS
 from edge_agent.historian.files.sheet import Block
 from edge_agent.historian.notes import Notes
 from edge_agent.historian.options import DateOrder
+from edge_agent.historian.times.clock_times import CLOCK_TIME, clock_times
 from edge_agent.historian.times.dates import CLOCK_MARK, Calendar
 from edge_agent.historian.times.zone_names import Zone
 from edge_agent.historian.times.zones import Placed, to_utc
 from edge_agent.historian.words import DITTO_MARKS, TIME_UNITS_NS
 
-_CLOCK_TIME = r"(?:(?-u:\b)|[T_])[0-9]{1,3}:[0-9]{2}(?::[0-9]{2}(?:[.,:][0-9]+)?)?"
+_SAS_DATE = r"^(\d\d?[A-Za-z]{3}\d{2,4}):"
 _TYPED_TIMES = (
     (r"(?i)(\d) ?(?:h|uhr)$", "$1"),
     (r"(?i)^(\d\d?)( ?[ap]m)?$", "$1:00$2"),
@@ -150,7 +151,7 @@ def _read_stored(times: pl.Series, calendar: Calendar) -> Stamps:
 
 
 def _read_text(cells: pl.Series, lines: NDArray[np.int32], calendar: Calendar) -> Stamps:
-    """Polars takes the clock time from every row. What is left has few distinct values, each parsed once."""
+    """The clock time is taken from every row. What is left has few distinct values, each parsed once."""
     if not cells.str.contains(":", literal=True).all():
         with_colons = (
             cells.str.replace(r"^(\d{8})[T _]?(\d\d)(\d\d)(\d\d)?", "$1 $2:$3:${4}")
@@ -158,17 +159,18 @@ def _read_text(cells: pl.Series, lines: NDArray[np.int32], calendar: Calendar) -
             .str.replace(r":(\D|$)", "$1")
         )
         cells = cells.zip_with(cells.str.contains(":", literal=True).fill_null(True), with_colons)
-    cells = cells.str.replace(r"^(\d\d?[A-Za-z]{3}\d{2,4}):", "$1 ")
-    fields = cells.str.extract(_CLOCK_TIME, 0).str.strip_chars_start("T_").str.splitn(":", 3).struct.unnest()
-    hours, minutes = (fields.to_series(index).cast(pl.Int64).fill_null(0).to_numpy() for index in (0, 1))
-    seconds = fields.to_series(2).str.replace("[,:]", ".").cast(pl.Float64).fill_null(0).to_numpy()
-    rest = pl.DataFrame({"rest": cells.str.replace(_CLOCK_TIME, CLOCK_MARK).fill_null(""), "line": lines})
+    if cells.str.contains(_SAS_DATE).any():
+        cells = cells.str.replace(_SAS_DATE, "$1 ")
+    hours, minutes, seconds, firsts = clock_times(cells)
+    rest = pl.DataFrame(
+        {"rest": cells[firsts].str.replace(CLOCK_TIME, CLOCK_MARK).fill_null(""), "line": lines[firsts]}
+    )
     distinct = rest.unique("rest", keep="first", maintain_order=True)
     numbers = [calendar.number_of(text, line) if len(text) < 80 else -1 for text, line in distinct.iter_rows()]
-    date = rest["rest"].replace_strict(distinct["rest"], numbers, return_dtype=pl.Int32).to_numpy(writable=True)
+    places = rest["rest"].replace_strict(distinct["rest"], range(len(numbers)), return_dtype=pl.Int64).to_numpy()
+    places = places.repeat(np.diff(firsts, append=len(cells)))
 
-    used, places = np.unique(date, return_inverse=True)
-    dates = [calendar.dates[number] if number >= 0 else None for number in used]
+    date, dates = np.array(numbers, np.int32)[places], [calendar.dates[one] if one >= 0 else None for one in numbers]
     afternoon = np.array([-1 if not dated or dated.afternoon is None else dated.afternoon for dated in dates])[places]
     most_hours = np.array([24 if dated and dated.days else 999 for dated in dates])[places]
     date[(hours > most_hours) | (minutes > 59) | (seconds >= 61)] = -1
