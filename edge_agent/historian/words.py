@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from edge_agent.durations import DAY_NS, HOUR_NS, MILLISECOND_NS, MINUTE_NS, SECOND_NS
 
@@ -148,15 +149,18 @@ def without_value_word(name: str) -> str:
     return re.sub(r"(?i)[-_ .:/](?:value ?y?|val|pv|wert)$", "", name)
 
 
+@lru_cache(2**14)
 def is_time_name(name: str) -> bool:
     """Names that mean the time of the row, such as `Time (s)`, and not a tag such as `residence_time`."""
     return len(name) < 60 and bool(_TIME_NAME.fullmatch(key(name)))
 
 
+@lru_cache(2**14)  # The first rows of a file are asked about several times.
 def is_number(cell: str) -> bool:
     return len(cell) < 400 and bool(_IS_NUMBER.fullmatch(cell)) and not is_time(cell)
 
 
+@lru_cache(2**14)
 def is_time(cell: str) -> bool:
     match = _IS_TIME.fullmatch(cell) if len(cell) < 80 else None
     if not match:

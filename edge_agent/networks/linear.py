@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from edge_agent.kernels import Floats, kernel
 from edge_agent.networks.arrays import pack, require
+from edge_agent.networks.lanes import LANES, add_lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +36,13 @@ def linear_forward(packed: Floats, x: Floats) -> float:
 
 @kernel
 def add_product(total: Floats, matrix: Floats, x: Floats) -> None:
-    """total += x·M, for M flat with one row per element of x. Four rows at a time save three stores in four."""
-    width, fours = len(total), len(x) // 4 * 4
-    for j in range(0, fours, 4):
-        a, b, c, d = x[j], x[j + 1], x[j + 2], x[j + 3]
-        first = matrix[j * width :]
-        second, third, fourth = first[width:], first[2 * width :], first[3 * width :]
-        for i in range(width):
-            total[i] += a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
-    for j in range(fours, len(x)):
-        row, factor = matrix[j * width :], x[j]
-        for i in range(width):
-            total[i] += factor * row[i]
+    """total += x·M, for M flat with one row per element of x."""
+    width = len(total)
+    if width < LANES:
+        for j in range(len(x)):
+            for i in range(width):
+                total[i] += x[j] * matrix[j * width + i]
+        return
+    for first in range(0, width, LANES):
+        start = min(first, width - LANES)  # The last eight may overlap those before.
+        add_lanes(total, matrix, x, start, first - start)

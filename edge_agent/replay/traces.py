@@ -23,7 +23,7 @@ from edge_agent.replay.evidence import arrivals
 from edge_agent.tags import Quality
 
 # Few enough that a stretch's arrays are made in the last one's memory. Many sensors need more, for their overheads.
-_ROWS_PER_STRETCH, _MOST_ROWS, _WORTHWHILE_TICKS = 25_000, 500_000, 2000
+_ROWS_PER_STRETCH, _MOST_GROWTH = 25_000, 20
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -71,9 +71,7 @@ def stretches(sensors: Sequence[SensorSettings], tables: Sequence[Table]) -> Ite
         for tag in settings.all_tags():
             table.index(tag)
         arrived[settings.name] = arrivals(table, settings.reference.tag) if settings.reference else None
-    ticks = max(
-        _ROWS_PER_STRETCH // len(sensors), min(_ROWS_PER_STRETCH, _WORTHWHILE_TICKS, _MOST_ROWS // len(sensors)), 1
-    )
+    ticks = max(_ROWS_PER_STRETCH * min(len(sensors) // 10 + 1, _MOST_GROWTH) // len(sensors), 1)
     edges_ns = max(tables, key=len).time_ns[ticks::ticks]
     bounds = [[0, *np.searchsorted(table.time_ns, edges_ns), len(table)] for table in tables]
     for stretch in range(len(edges_ns) + 1):

@@ -1,5 +1,6 @@
 """Each kernel against its equation in NumPy."""
 
+import itertools
 import json
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from edge_agent.networks.activation import decay, tanh
 from edge_agent.networks.elman import SETTLING_STEPS, Elman, elman_forward
 from edge_agent.networks.ensemble import Ensemble, Member, Term, advance, start
-from edge_agent.networks.linear import Linear
+from edge_agent.networks.linear import Linear, add_product
 from edge_agent.networks.rbf import Rbf, rbf_forward
 from edge_agent.networks.taps import Taps
 from tests.networks.handmade import linear_ensemble, plain_scaling, random_elman, random_ensemble, random_rbf
@@ -164,3 +165,13 @@ def test_nothing_is_held_when_the_whole_plant_moves():
     rows = np.array([[0, 0, 0], [9, 0, 0], [0, 0, 0], [5, 1, 0.0]])
 
     assert ensemble.run(rows, no_starts(rows))[0].tolist() == [0, 0, 0, 6]
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_a_product_of_any_width_is_numpys_and_touches_nothing_beside_it(kind):
+    rng = np.random.default_rng(0)
+    for rows, width in itertools.product((0, 1, 5, 21), range(1, 27)):
+        matrix, x, room = (rng.normal(size=size).astype(kind) for size in ((rows, width), rows, width + 16))
+        expected = room + np.pad(x @ matrix, 8)
+        add_product(room[8:-8], matrix.ravel(), x)
+        assert_allclose(room, expected, atol=100 * np.finfo(kind).eps)
