@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from edge_agent.core.actions import Acknowledge, Action
-from edge_agent.core.alarms.alarm import Alarm
+from edge_agent.core.alarms.alarm import Alarm, Cause
 from edge_agent.core.alarms.outages import Outages
 from edge_agent.core.frame import Frame
 from edge_agent.core.group import Group
@@ -89,7 +89,7 @@ class Engine:
         return self._points[sensor]
 
     def alarms(self) -> list[Alarm]:
-        return [alarm for point in self._points.values() for alarm in point.annunciator.alarms.values()]
+        return [point.annunciator.alarms[cause] for point in self._points.values() for cause in Cause]
 
     def apply(self, action: Action, now: Moment, user: str) -> Outcome:
         everything = isinstance(action, Acknowledge) and action.everything and action.cause is None

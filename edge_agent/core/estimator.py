@@ -36,6 +36,7 @@ from edge_agent.kernels import Floats, Ints, address_of
 
 _signal_of = itemgetter(*map(field_names(Row).index, ("conditions", "why", "why_tag", "suspect")))
 _recipe = lru_cache(64)(pack)
+_MEANS = math.prod(trend.SHAPE)
 _NO_ROW = -1  # As a `Why`, before the first tick.
 _LEARNT = {"adaptation": AdaptationState, "fitness": FitnessState}
 
@@ -45,7 +46,7 @@ class Estimator:
 
     __slots__ = (
         *("settings", "tags", "learner", "reason", "suspect"),
-        *("_spaces", "_states", "_inputs", "_precision", "_recipe", "_memory", "_last_x", "_x", "_means", "_rings"),
+        *("_spaces", "_states", "_inputs", "_precision", "_recipe", "_numbers", "_rings"),
     )
 
     def __init__(self, settings: SensorSettings, *, in_large_fleet: bool = False) -> None:
@@ -60,9 +61,8 @@ class Estimator:
         self._spaces["row"]["why"] = _NO_ROW
         raw(Plan, self._spaces["plan"])[:] = raw(Plan, plan_record(settings))
         self._precision = np.ascontiguousarray(model.calibration.precision, np.float64)
-        self._recipe, self._means = _recipe(model.derived, model.inputs), np.zeros(trend.SHAPE)
-        self._memory, self._last_x = np.zeros(model.ensemble.memory_size), np.zeros(model.ensemble.input_count)
-        self._x = np.zeros(len(self._last_x))
+        self._recipe, width = _recipe(model.derived, model.inputs), model.ensemble.input_count
+        self._numbers = np.zeros(_MEANS + model.ensemble.memory_size + 2 * width)  # `_context`, and then x.
         # Kept from the start, since the first sample often comes when the estimate is in doubt.
         coarse = in_large_fleet and not (settings.reference or model.calibration.target_delay_ns)
         self._rings = Rings.new(len(self.tags), coarse=coarse)
@@ -70,7 +70,7 @@ class Estimator:
             plans = self._spaces["plan"]
             plans["slot_ns"], plans["past_slot_ns"] = Rings.coarse_slots_ns(_slots_ns(plans))
         weights = model.ensemble.weights
-        self._place(inputs=self._inputs, precision=self._precision, recipe=self._recipe, x=self._x)
+        self._place(inputs=self._inputs, precision=self._precision, recipe=self._recipe, x=self._numbers[-width:])
         self._place(
             network_plan=weights.plan, network_numbers=weights.numbers, **self._context, **self._rings._asdict()
         )
@@ -103,7 +103,9 @@ class Estimator:
 
     @property
     def _context(self) -> dict[str, Floats]:
-        return {"memory": self._memory, "last_x": self._last_x, "means": self._means}
+        numbers, width = self._numbers, self.settings.model.ensemble.input_count
+        memory, last_x = numbers[_MEANS : -2 * width], numbers[-2 * width : -width]
+        return {"memory": memory, "last_x": last_x, "means": numbers[:_MEANS].reshape(trend.SHAPE)}
 
     def learning(self) -> Learner:
         """Its learner, which is made when there is first something to learn from."""
@@ -178,7 +180,7 @@ class Estimator:
         return int(self._plan.verdict_delay_ticks if of_verdict else self._plan.failure_delay_ticks)
 
     def wear(self, now: Moment) -> Wear:
-        return wear_of(self._plan, self.state, self._means, now)
+        return wear_of(self._plan, self.state, self._context["means"], now)
 
     def set_maintenance(self, on: bool) -> None:
         self._states["maintenance"] = on

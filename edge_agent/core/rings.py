@@ -15,7 +15,7 @@ from edge_agent.durations import DAY_NS
 from edge_agent.kernels import Floats
 
 LARGE_FLEET = 1000  # In sensors. It is large with more.
-_COARSE_SLOTS = 480, 24
+_COARSE_SLOTS = 288, 24
 
 
 class Rings(NamedTuple):

@@ -51,7 +51,7 @@ def test_in_a_large_fleet_the_first_sample_meets_longer_means_and_the_next_the_u
     means = []
     for watch in (small, large):
         scored = []
-        for first, end, taken in ((0, 500, 190), (500, 1000, 670)):
+        for first, end, taken in ((0, 500, 350), (500, 1000, 670)):
             watch.step(every[first:end])
             sample = watch.results[taken].value
             (notice,) = watch.do(AddReference, end, sample=sample, taken_ns=moment(taken).time_ns).notices
@@ -62,7 +62,7 @@ def test_in_a_large_fleet_the_first_sample_meets_longer_means_and_the_next_the_u
         return pytest.approx(sum(result.raw for result in small.results[first:end]) / (end - first))
 
     assert small.results[:500] == large.results[:500]
-    assert means == [[mean(180, 240), mean(660, 720)], [mean(180, 360), mean(660, 720)]]
+    assert means == [[mean(300, 360), mean(660, 720)], [mean(300, 500), mean(660, 720)]]
 
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda engine: pickle.loads(pickle.dumps(engine))])

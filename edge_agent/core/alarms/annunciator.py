@@ -18,11 +18,30 @@ from edge_agent.tags import lost_link
 LONGEST_SHELF_NS = 30 * 86_400 * SECOND_NS
 
 
+class _Alarms(dict[Cause, Alarm]):
+    """By cause. It is empty until one changes, since most sensors of a fleet never have an alarm."""
+
+    __slots__ = ("_sensor",)
+
+    def __init__(self, sensor: str) -> None:
+        self._sensor = sensor
+
+    def __missing__(self, cause: Cause) -> Alarm:
+        return Alarm(self._sensor, cause)
+
+    def __setitem__(self, cause: Cause, alarm: Alarm) -> None:
+        if not self:
+            self.update({each: self[each] for each in Cause})
+        super().__setitem__(cause, alarm)
+
+
 class Annunciator:
     """Each method returns the changes that it made, oldest first."""
 
+    __slots__ = ("_conditions", "alarms", "shelf_ends_ns", "suspects")
+
     def __init__(self, sensor: str) -> None:
-        self.alarms = {cause: Alarm(sensor, cause) for cause in Cause}
+        self.alarms = _Alarms(sensor)
         self.shelf_ends_ns: dict[Cause, int] = {}  # Steady time, which a step of the clock does not move.
         # As at the last update.
         self.suspects: dict[Cause, str | None] = {}

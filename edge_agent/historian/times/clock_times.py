@@ -21,8 +21,10 @@ class ClockTimes(NamedTuple):
 
 def clock_times(cells: pl.Series) -> ClockTimes:
     letters = _in_one_form(cells)
-    if letters is not None and (clock := cells.head(1).str.extract(CLOCK_TIME, 0).item()):
-        return _by_place(letters, cells.head(1).str.find(CLOCK_TIME).item(), clock)
+    if letters is not None:
+        before, clock = cells.head(1).str.extract_groups(f"(?s)^(.*?)({CLOCK_TIME})").item().values()
+        if clock:
+            return _by_place(letters, len(before.encode()), clock)
     fields = cells.str.extract(CLOCK_TIME, 0).str.strip_chars_start("T_").str.splitn(":", 3).struct.unnest()
     hours, minutes = (fields.to_series(index).cast(pl.Int64).fill_null(0).to_numpy() for index in (0, 1))
     seconds = fields.to_series(2).str.replace("[,:]", ".").cast(pl.Float64).fill_null(0).to_numpy()
@@ -31,7 +33,7 @@ def clock_times(cells: pl.Series) -> ClockTimes:
 
 def _in_one_form(cells: pl.Series) -> NDArray[np.uint8] | None:
     """The bytes, [places, cells], if the cells differ only in digits. A pattern then fits each as it does the first."""
-    if cells.has_nulls() or cells.str.len_bytes().n_unique() != 1:
+    if cells.has_nulls() or cells.str.len_bytes().n_unique() != 1 or not cells[0]:
         return None
     letters = np.frombuffer(cells.str.join().cast(pl.Binary).item(), np.uint8).reshape(len(cells), -1).T.copy()
     lowest, highest = letters.min(axis=1), letters.max(axis=1)

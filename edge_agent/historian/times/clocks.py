@@ -168,7 +168,7 @@ def _read_text(cells: pl.Series, lines: NDArray[np.int32], calendar: Calendar) -
     distinct = rest.unique("rest", keep="first", maintain_order=True)
     numbers = [calendar.number_of(text, line) if len(text) < 80 else -1 for text, line in distinct.iter_rows()]
     places = rest["rest"].replace_strict(distinct["rest"], range(len(numbers)), return_dtype=pl.Int64).to_numpy()
-    places = places.repeat(np.diff(firsts, append=len(cells)))
+    places = places.astype(np.intp).repeat(np.diff(firsts, append=len(cells)))
 
     date, dates = np.array(numbers, np.int32)[places], [calendar.dates[one] if one >= 0 else None for one in numbers]
     afternoon = np.array([-1 if not dated or dated.afternoon is None else dated.afternoon for dated in dates])[places]
