@@ -1,5 +1,6 @@
 """Signing in to the dashboard of a real agent, and what is open without."""
 
+import asyncio
 import base64
 import ssl
 from datetime import timedelta
@@ -13,7 +14,7 @@ from edge_agent.agent.access import editing
 from edge_agent.core.roles import Role
 from edge_agent.durations import HOUR_NS
 from edge_agent.errors import InputError
-from edge_agent.plugins.dashboard import sessions, tls
+from edge_agent.plugins.dashboard import listener, sessions, tls
 from edge_agent.plugins.dashboard.output import DashboardOutput
 from edge_agent.plugins.dashboard.settings import Dashboard
 from edge_agent.storage.users import hash_password
@@ -151,6 +152,17 @@ async def test_tls_with_its_own_certificate_and_then_with_the_plants(mill, runni
             plants.write_bytes(tls._self_signed(tls._names(Dashboard())))
             await agent.ask("reload")
             await served(plants)
+
+
+async def test_handshakes_that_never_finish_do_not_pile_up(mill, running, monkeypatch):
+    monkeypatch.setattr(listener, "MOST_HANDSHAKES", 3)
+    monkeypatch.setattr(listener, "_HANDSHAKE_S", 3600)
+    async with staffed(mill, running, "https") as agent:
+        silent = [await asyncio.open_connection("127.0.0.1", Dashboard(listen=agent.url).port) for _ in range(8)]
+        assert await Visitor(agent.url, ssl=False).status("/api/session") == 200
+        assert [await reader.read() for reader, _ in silent[:6]] == [b""] * 6
+        for _, writer in silent:
+            writer.close()
 
 
 def test_its_own_certificate_is_kept_until_it_runs_out_or_lacks_a_name(tmp_path, monkeypatch):

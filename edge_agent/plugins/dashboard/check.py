@@ -17,7 +17,7 @@ def check_host(settings: Dashboard, state_dir: Path) -> Iterator[Finding]:
         remark = counted(len(users), "user") if users else "read-only until `edge-agent user add`"
     except InputError as error:
         users, remark = None, "its users are unknown"
-        yield Finding(Verdict.FAIL, "users", str(error))
+        yield Finding(Verdict.WARN, "users", str(error))
     yield check_port("dashboard", settings.listen, settings.host, settings.port, remark)
     if users and not (settings.tls or settings.is_local):
         fix = "Begin `listen` with https://."

@@ -1,7 +1,7 @@
 // A retraining's progress and outcome, and the shadow's score beside that of the model in service.
 
 import { h } from "./dom.js";
-import { NONE, count, instant } from "./format.js";
+import { NONE, count, instant, signed } from "./format.js";
 
 // With less, neither model is called better. The first ticks include the shadow's warm-up.
 const [CLEAR_GAIN, FEWEST_SAMPLES, FEWEST_TICKS] = [0.1, 5, 500];
@@ -33,13 +33,13 @@ function measures(score, unit) {
     const figures = [score[`in_service_${key}`], score[key]];
     const texts = figures.map((rmse) => `${Number(rmse?.toPrecision(3))} ${unit ?? ""}`);
     const gain = amount < fewest ? null : (figures[0] - figures[1]) / (Math.max(...figures) || 1);
-    return amount > 0 && { label: `RMSE, ${count(amount)} ${what}`, isError: true, texts, gain };
+    return amount > 0 && { label: `RMSE, ${count(amount)} ${what}${amount === 1 ? "" : "s"}`, isError: true, texts, gain };
   };
   const good = [score.in_service_good_ticks, score.good_ticks].map((ticks) => ticks / score.ticks);
   const gain = score.ticks < FEWEST_TICKS ? null : good[1] - good[0];
   return [
-    error("samples", score.samples, FEWEST_SAMPLES, "sample_rmse"),
-    error("hard sensor readings", score.compared_ticks, FEWEST_TICKS, "rmse"),
+    error("sample", score.samples, FEWEST_SAMPLES, "sample_rmse"),
+    error("hard sensor reading", score.compared_ticks, FEWEST_TICKS, "rmse"),
     { label: `Good, of ${count(score.ticks)} ticks`, texts: good.map((share) => `${Math.round(100 * share)}%`), gain },
   ].filter(Boolean);
 }
@@ -58,6 +58,8 @@ export function comparison(sensor) {
     h("tbody", h("tr", h("th.trial", { scope: "rowgroup", colspan: 3 }, title)), (rows.length ? rows : [{ label: "No tick yet", texts: [NONE, NONE] }]).map(row));
   return h(
     "table.comparison",
+    // An aged model may score well, and only because samples prop it up.
+    controls.bias !== 0 && h("caption", `The model in service is scored with its correction from samples, now ${signed(controls.bias, sensor.span)} ${sensor.unit ?? ""}`),
     h("thead", h("tr", h("td"), heading("In service", controls.model), heading(candidateOf(controls) ? "Candidate" : "Earlier", controls.shadow.model))),
     trials(sensor).map(group),
   );
