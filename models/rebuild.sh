@@ -7,6 +7,8 @@ trap 'rm -r "$history"' EXIT
 
 edge-agent simulate mill --duration 2d --seed 0 --out "$history/simulated_mill.csv"
 edge-agent train "$history/simulated_mill.csv" --target air_flow --out "$models/mill.npz" \
+    --inputs coal_feed,raw_coal_temp,inlet_temp,outlet_temp,inlet_pressure,outlet_pressure \
+    --inputs mill_dp,mill_current,furnace_pressure,unit_load \
     --method sa-rbf --linear-term \
     --role coal_feed=coal_feed \
     --role inlet_temperature=inlet_temp \
@@ -17,4 +19,6 @@ edge-agent train "$history/simulated_mill.csv" --target air_flow --out "$models/
 
 edge-agent simulate kiln --duration 7d --seed 0 --out "$history/simulated_kiln.csv"
 edge-agent train "$history/simulated_kiln.csv" --target burning_zone_temp --out "$models/kiln.npz" \
+    --inputs pellet_feed,preheat_temp,burner_coal,primary_air,secondary_air_temp \
+    --inputs hood_pressure,kiln_speed,kiln_current,tail_gas_temp \
     --method improved-elman

@@ -14,6 +14,7 @@ from edge_agent.historian.table import Table
 from edge_agent.kernels import Floats
 from edge_agent.numbers import format_amount
 from edge_agent.training.calibrate.probing import LONGEST_WARM_UP_TICKS, Effect
+from edge_agent.training.cautions import Caution, Kind, for_card
 from edge_agent.training.fit.episodes import Episode
 from edge_agent.training.fit.fitting import Fitted
 from edge_agent.training.fit.following import followed_share
@@ -92,10 +93,10 @@ def build_card(
     }
     if dataset.sensor_error:
         card["sensor_error"] = _sensor_error(table, options, dataset.sensor_error)
-    card["warnings"] = [*dataset.warnings, *_warnings(card, dataset, fitted, warm_up_ticks)]
+    warnings = [*dataset.warnings, *_warnings(card, dataset, fitted, warm_up_ticks)]
     if fitted.episodes:
-        card["warnings"].append(_episode_warning(table, options, card["target"]["unit"], fitted.episodes))
-    return card
+        warnings.append(_episode_warning(table, options, card["target"]["unit"], fitted.episodes))
+    return card | for_card(warnings)
 
 
 def _sensor_error(table: Table, options: TrainOptions, error: SensorError) -> dict[str, Any]:
@@ -182,22 +183,25 @@ def _warnings(card: dict[str, Any], dataset: Dataset, fitted: Fitted, warm_up_ti
         )
     if rmse < 0.003 * card["target"]["sd"]:
         leaders = [f'"{one["name"]}"' for one in card["inputs"] if one["influence"] > 0.1]
-        yield (
+        yield Caution(
             f'The fit is too exact for separate instruments. If "{target}" is computed from'
-            f" {', '.join(leaders) or 'the inputs'}, or they from it, its drift cannot be seen."
+            f" {', '.join(leaders) or 'the inputs'}, or they from it, its drift cannot be seen.",
+            Kind.HIDDEN_DRIFT,
         )
     else:
         for j, tag in enumerate(dataset.tags):
             values = dataset.inputs[fitted.rows, j]
             if np.ptp(values) and (r2 := np.corrcoef(values, dataset.target[fitted.rows])[0, 1] ** 2) > 0.995:
-                yield (
+                yield Caution(
                     f'"{tag}" alone explains {min(r2, 0.9999):.2%} of "{target}". If they share an instrument or'
-                    " its tappings, they will drift together: leave it out of --inputs."
+                    " its tappings, they will drift together: leave it out of --inputs.",
+                    Kind.HIDDEN_DRIFT,
                 )
     if abs(followed := card["follows"]["share"]) > _MOST_FOLLOWED:
-        yield (
+        yield Caution(
             f'The estimate may follow {followed:.0%} of an error in "{target}", and hide that much of a drift. Train'
-            f" again without {', '.join(card['follows']['through'])}, unless you know it to be measured separately."
+            f" again without {', '.join(card['follows']['through'])}, unless you know it to be measured separately.",
+            Kind.HIDDEN_DRIFT,
         )
     if warm_up_ticks >= LONGEST_WARM_UP_TICKS:
         yield "The model remembers further back than its warm-up. Train again with a longer --period."

@@ -75,6 +75,23 @@ def test_the_options_are_the_parents_and_the_card_names_it(parent, sister):
     assert model.card["like"]["id"] == parent.model.id != model.id
 
 
+def test_only_what_may_hide_a_drift_is_repeated_from_the_parent_and_a_still_input_is_no_news():
+    def with_copy(rows):
+        return rows.with_columns(copy=2 * pl.col("a_flow"), mode=pl.lit(1.0))
+
+    inputs = "a_feed,a_dp,copy,mode"
+    parent = SoftSensor.fit(with_copy(unit(280, 0)), "a_flow", method="linear", inputs=inputs)
+    assert "is constant" in str(parent.notes) and "has only" in str(parent.notes)
+
+    sister = SoftSensor.fit(with_copy(unit(400, 1)), like=parent)
+    niece = SoftSensor.fit(with_copy(unit(400, 2)), like=sister)
+
+    repeated = [note.removeprefix("Of the parent: ") for note in sister.notes if note.startswith("Of the parent")]
+    assert repeated == [note for note in parent.notes if "is constant" not in note and "has only" not in note] != []
+    assert "is constant" not in str(sister.notes)
+    assert sorted(niece.notes) == sorted(set(niece.notes)) and set(sister.notes[-len(repeated) :]) <= set(niece.notes)
+
+
 def test_a_steady_hour_is_said_to_prove_little(parent):
     steady = SoftSensor.fit(FEW.head(60), like=parent)
     assert any("unproven at other loads" in note for note in steady.notes)

@@ -13,7 +13,7 @@ from edge_agent.simulation.history import simulate
 from edge_agent.storage.model_file import load_model, save_model
 from edge_agent.training.options import Method
 from edge_agent.training.prepare.conditioning import signals_of
-from edge_agent.training.prepare.leaks import find_ties
+from edge_agent.training.prepare.leaks.ties import find_ties
 from tests.training.records import estimates, fit, lagged, mill, rmse, wander
 from tests.training.test_dataset import dataset
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from edge_agent.errors import InputError
 from edge_agent.kernels import Floats
 from edge_agent.phrases import some
+from edge_agent.training.cautions import Caution, Kind
 from edge_agent.training.prepare.candidates import Candidates
 from edge_agent.training.prepare.choice import choose
-from edge_agent.training.prepare.leaks import Tie
+from edge_agent.training.prepare.leaks.evidence import Tie
 from edge_agent.training.prepare.screening import CONSTANT, unfit_inputs
 
 
@@ -27,8 +28,12 @@ def choose_inputs(
         tag: tie.reason for tag, tie in ties.items() if tie.leaks
     }
     dropped = {tag: reason for tag, reason in unfit.items() if tag not in named}
-    warnings = [
-        f'"{tag}" {unfit[tag]}. It is an input only because you named it.' for tag in tags if tag in named & {*unfit}
+    kinds = {tag: Kind.STILL_INPUT for tag, reason in unfit.items() if reason == CONSTANT}
+    kinds |= {tag: Kind.HIDDEN_DRIFT for tag, tie in ties.items() if tie.leaks}
+    warnings: list[str] = [
+        Caution(f'"{tag}" {unfit[tag]}. It is an input only because you named it.', kinds.get(tag, Kind.HISTORY))
+        for tag in tags
+        if tag in named and tag in unfit
     ]
 
     kept = [j for j, tag in enumerate(tags) if tag in named]

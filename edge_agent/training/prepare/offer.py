@@ -17,7 +17,8 @@ from edge_agent.training.prepare.calculated import calculated_tags, for_plant_ta
 from edge_agent.training.prepare.candidates import Candidates, candidates_of
 from edge_agent.training.prepare.failures import Failures, remove_failures
 from edge_agent.training.prepare.inputs import Inputs, choose_inputs
-from edge_agent.training.prepare.leaks import Tie, find_ties
+from edge_agent.training.prepare.leaks.evidence import Tie
+from edge_agent.training.prepare.leaks.ties import find_ties
 from edge_agent.training.prepare.left_out import leave_out, remove_impossible, require_samples
 from edge_agent.training.prepare.mechanism import derived_inputs
 from edge_agent.training.prepare.periods import moved_back, running_ticks, ticks_within

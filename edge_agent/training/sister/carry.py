@@ -16,6 +16,7 @@ from edge_agent.kernels import Floats
 from edge_agent.numbers import format_amount
 from edge_agent.training.calibrate.probing import effects
 from edge_agent.training.card import build_card
+from edge_agent.training.cautions import Caution, Kind, for_card, hiding_drift, kind_of
 from edge_agent.training.fit.fitting import Candidate, Fitted, Progress
 from edge_agent.training.learners.learner import validate
 from edge_agent.training.learners.linear import ridge_learner, usual_feature_sets
@@ -24,7 +25,6 @@ from edge_agent.training.prepare.conditioning import fit_scaling, signals_of
 from edge_agent.training.prepare.dataset import Dataset, build_dataset
 from edge_agent.training.prepare.left_out import FEWEST_SAMPLES
 from edge_agent.training.prepare.record import Record
-from edge_agent.training.prepare.screening import CONSTANT
 from edge_agent.training.sister.correction import USUAL_GAIN, USUAL_WEIGHT, Corrected, Correction, fit_correction
 from edge_agent.training.sister.limits import Findings, moved_calibration
 from edge_agent.training.sister.misfit import refuse_other_inputs, refuse_other_target
@@ -81,7 +81,7 @@ def train_like(
         probed = effects(fitted.ensemble, dataset.inputs, dataset.starts, record.rows)
         card = build_card(table, options, replace(dataset, units=sister.units), fitted, probed, model.warm_up_ticks)
         card = _naming_the_parent(card, parent, whole_shift, found)
-        card["warnings"] = [*dataset.warnings, *_warnings(sister, model, card, dataset, found)]
+        card |= for_card([*dataset.warnings, *_warnings(sister, model, card, dataset, found)])
     rows = fitted.validation_rows
     history = WholeHistory(table.time_ns, dataset.target, fitted.out_of_fold, dataset.sensor_error)
     measured, estimates = dataset.target[rows], fitted.out_of_fold[rows]
@@ -111,7 +111,7 @@ def _dataset(model: Model, table: Table, options: TrainOptions) -> Dataset:
         twins=np.arange(inputs.shape[1]) if twins is None else twins,
         left_out={**dataset.left_out, **({"a derived input is undefined": lost} if lost else {})},
         # Many a sound tag stands still for a few hours.
-        warnings=tuple(warning for warning in dataset.warnings if f'" {CONSTANT}.' not in warning),
+        warnings=tuple(warning for warning in dataset.warnings if kind_of(warning) is not Kind.STILL_INPUT),
     )
 
 
@@ -225,5 +225,5 @@ def _warnings(sister: Model, parent: Model, card: dict[str, Any], dataset: Datas
             " poorly. Once there is more history, train without --like."
         )
     # What may hide a drift lies in the networks, and comes with them. The rest was about the parent's history.
-    for warning in (warning for warning in parent.card["warnings"] if "drift" in warning):
-        yield warning if warning.startswith("Of the parent") else f"Of the parent: {warning}"
+    for warning in dict.fromkeys(one.removeprefix("Of the parent: ") for one in hiding_drift(parent.card)):
+        yield Caution(f"Of the parent: {warning}", Kind.HIDDEN_DRIFT)

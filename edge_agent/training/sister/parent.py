@@ -19,6 +19,7 @@ from edge_agent.training.prepare.candidates import may_be_glob
 from edge_agent.training.prepare.mechanism import derived_inputs
 from edge_agent.training.prepare.periods import read_condition
 from edge_agent.training.prepare.units import conversion
+from edge_agent.training.saved import options_of
 
 # The options that shape the networks, which are the parent's.
 _SHAPING = ("method", "seed", "centres", "spreads", "linear_term", "current_inputs", "hidden", "spike_guard")
@@ -143,9 +144,9 @@ def _with_names(one: Derived, names: Mapping[str, str]) -> Derived:
 
 def _refuse_other_networks(model: Model, options: TrainOptions) -> None:
     """The parent's own options may be given again."""
-    usual, saved = TrainOptions(), model.card | model.card.get("options", {})
+    usual, saved = TrainOptions(), options_of(model)
     for name in _SHAPING:
-        if getattr(options, name) not in (getattr(usual, name), saved.get(name)):
+        if getattr(options, name) not in (getattr(usual, name), getattr(saved, name)):
             raise InputError(f"{_KEPT}. Leave out {flag(name)}, or train without --like.")
     names = (*model.inputs, *(one.name for one in model.derived))
 
