@@ -99,7 +99,7 @@ def measure(load: Load, checkout: Path) -> Cost:
     source, written = SOURCES.get(load.interface or "", "opcua"), load.sensors * (load.interface == "write-back")
     with site(units[-1] + 1, 1 if load.own_tags else 11, source, written) as here:
         config, client = _with_interface(here, load, units)
-        _save_model(checkout, here.rows.shape[1] - 1, config.with_name("rbf.npz"))
+        save_model(checkout, here.rows.shape[1] - 1, config.with_name("rbf.npz"))
         with here.subscriber(qos=0) as heard, here.agent(config, _AGENT, checkout) as agent:
             agent.until(lambda: heard.has_value(f"s{load.sensors - 1}"))
             with client:
@@ -112,7 +112,7 @@ def measure(load: Load, checkout: Path) -> Cost:
     return Cost(used.cores, used.peak_mb, 1 - len(messages) / due, 1000 * pause_s)
 
 
-def _save_model(checkout: Path, inputs: int, path: Path) -> None:
+def save_model(checkout: Path, inputs: int, path: Path) -> None:
     """The same network, in a file that this checkout can read."""
     code = f"from benchmarks.speed.models import *; saved(rbf_model({inputs}), Path({str(path)!r}))"
     subprocess.run([sys.executable, "-c", code], cwd=checkout, check=True)

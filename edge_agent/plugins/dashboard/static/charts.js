@@ -164,7 +164,7 @@ export function charts() {
     return nearest && Math.abs(middle(nearest) - time) <= reachMs ? nearest : { time };
   }
 
-  /** Beside the cursor, and always within the charts and the window. */
+  /** Beside the cursor, and always within the window. */
   function showCursor() {
     hair.hidden = bubble.hidden = !cursor || !inView(cursor.time);
     if (bubble.hidden) return;
@@ -174,10 +174,13 @@ export function charts() {
     const left = leftOf((middle(row) - range[0]) / (range[1] - range[0]));
     const beside = left > box.width / 2 ? left - 14 - bubble.offsetWidth : left + 14;
     const covered = document.querySelector(".top").getBoundingClientRect().bottom;
-    const top = Math.min(box.top + cursor.top - bubble.offsetHeight - 12, Math.min(box.bottom, innerHeight) - bubble.offsetHeight - 4);
+    const height = bubble.offsetHeight;
+    // On a phone it would hide most of the chart, so there it stands above it.
+    const wanted = bubble.offsetWidth > box.width / 2 ? area().top - height - 4 : box.top + Math.max(4, cursor.top - height - 12);
+    const top = Math.max(covered + 4, Math.min(wanted, innerHeight - height - 4));
     hair.style.left = `${left}px`;
     bubble.style.left = `${Math.max(4, Math.min(beside, box.width - bubble.offsetWidth - 4))}px`;
-    bubble.style.top = `${Math.max(top, Math.min(box.top, innerHeight - bubble.offsetHeight - 8) + 4, covered + 4) - box.top}px`;
+    bubble.style.top = `${top - box.top}px`;
   }
 
   const padded = (low, high) => uPlot.rangeNum(low, high, 0.12, true);
