@@ -97,7 +97,8 @@ def _ticks(log: str, window: Window) -> str:
     first_s = int(window.first_s) + 1
     late_ms = [1000 * late_s for due_s, late_s in ticks if first_s <= due_s < first_s + WINDOW_S - 1]
     missed = WINDOW_S - 1 - len(late_ms)
-    return f"{missed} missed; begun {median(late_ms):.1f} ms late, {max(late_ms):.0f} at worst; {window.cores:.1%} of a core"
+    late = f"begun {median(late_ms):.1f} ms late, {max(late_ms):.0f} at worst"
+    return f"{missed} missed; {late}; {window.cores:.1%} of a core"
 
 
 def measure(checkout: Path, sensors: int) -> Iterator[tuple[str, str]]:

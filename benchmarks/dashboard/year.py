@@ -31,7 +31,7 @@ def record_a_year(state_dir: Path) -> None:
         for name, offset in (("value", 0), ("low", -3), ("high", 3), ("hard", 0), ("residual", -level)):
             rows[name] = level + offset + rng.normal(size=len(rows))
         frame = Frame(time_ns, time_ns, PERIOD_NS, ("tag",), np.zeros(1), np.zeros(1, np.int8), {})
-        ticks.append(Tick(frame, replace(blank, time_ns=time_ns, rows=rows)))
+        ticks.append(Tick(frame, replace(blank, time_ns=time_ns, content=rows.tobytes())))
         if count % 1008 == 0 or time_ns + PERIOD_NS == now_ns:
             writer.write((), ticks, ())
             ticks.clear()

@@ -83,6 +83,9 @@ async def test_a_lost_link_is_one_alarm_everywhere_and_hides_no_other(page, monk
         await expect(log.first).to_contain_text(re.compile("120 sensors.*Connection dcs lost.*Raised"))
         await expect(log.last).to_contain_text(re.compile("mill7.*Drift.*Raised"))
         assert await log.count() <= 3
+        for asked in ({"state": "Connection dcs lost"}, {"filter": "connection"}, {"group": "alarm"}):
+            assert [link["count"] for link in (await plant.json("/api/overview", **asked))["links"]] == [120]
+        assert not (await plant.json("/api/overview", group="normal"))["links"]
         await page.get_by_role("link", name="Show its 120 sensors").click()
         await expect(rows).to_have_count(1 + 50)
 

@@ -45,7 +45,7 @@ class Entry:
 
     @property
     def title(self) -> str:
-        return f"Connection {self.link} lost" if self.link else condition.TITLES[self.lead.cause]
+        return condition.link_title(self.link) if self.link else condition.TITLES[self.lead.cause]
 
     def told(self) -> Json:
         """Once all are added."""
@@ -122,7 +122,7 @@ class AlarmViews:
                     break
                 changes = await self._archive.alarm_log(sensor, limit)
             if not changes:
-                changes = [one for one in reversed(self._board.alarm_changes) if sensor in (None, one.sensor)]
+                changes = [one for one in reversed(self._board.alarm_changes) if sensor in (None, one.sensor)][:limit]
             entries = await self._matching(await self._logged(changes, by_link=sensor is None), wanted)
             if len(entries) > rows or len(changes) != limit or limit == MOST_SEARCHED:
                 cut = len(changes) == MOST_SEARCHED and len(entries) <= rows

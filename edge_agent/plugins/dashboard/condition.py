@@ -48,6 +48,10 @@ def of_alarm(alarm: Alarm, title: str | None = None) -> Condition:
             return Condition("idle", "held", f"{title}, suppressed", detail, 9)
 
 
+def link_title(link: str) -> str:
+    return f"Connection {link} lost"
+
+
 def urgency(condition: Condition) -> tuple[int, int]:
     return GROUPS.index(condition.group), condition.rank
 

@@ -1,6 +1,7 @@
 """The overview and a sensor's page, and what every page is told of the agent."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from edge_agent.core.result import Result
@@ -53,18 +54,19 @@ class Views:
         lines = await self._survey.chosen(findings, wanted)
         async with self._pacer.turn():
             facets, links = findings.facets(), _links(findings, standing)
-            for link in links:
-                if link["condition"]["group"] == "alarm":
+            states = findings.states.copy()
+            for shown in (link["condition"] for link in links):
+                states |= Counter(states_of([shown["label"]]))
+                if shown["group"] == "alarm":
                     facets["counts"]["alarm"] += 1
-                    facets["marks"]["alarm"] = min(facets["marks"].get("alarm", "p9"), link["condition"]["mark"])
-            if any(wanted):
-                under = {line.link for line in lines} | {wanted.link}
-                by_group = wanted == Filter(group=wanted.group)
-                links = [one for one in links if one["link"] in under or (by_group and _is_in(one, wanted.group))]
+                    facets["marks"]["alarm"] = min(facets["marks"].get("alarm", shown["mark"]), shown["mark"])
+            facets["states"] = sorted(states.items())
+            under = {line.link for line in lines} | {wanted.link} if any(wanted) else set()
+            links = [link for link in links if link["link"] in under or _is_wanted(link["condition"], wanted)]
             if not (wanted.words or wanted.state or wanted.link):
                 lines = [one for one in lines if not (one.folds and findings.links[one.link or ""] > MOST_UNFOLDED)]
-            paging, shown = page_of(lines, page)
-            return facets | paging | {"links": links, "sensors": [self._row(line.track) for line in shown]}
+            paging, lines_shown = page_of(lines, page)
+            return facets | paging | {"links": links, "sensors": [self._row(line.track) for line in lines_shown]}
 
     async def sensor(self, track: Track) -> Json:
         async with self._pacer.turn():
@@ -82,7 +84,7 @@ class Views:
         conditions = condition.all_of_sensor(result, alarms)
         worst, link = min(conditions, key=condition.urgency), condition.link_of(result, alarms)
         labels = [one.label for one in conditions if one is worst or one.group != "normal"]
-        states = states_of([*labels, result and result.quality.label.capitalize()])
+        states = states_of([*labels, link and condition.link_title(link), result and result.quality.label.capitalize()])
         # What needs nobody is listed by plant unit, whatever its state.
         urgency = condition.urgency(worst) if worst.group in condition.GROUPS[:2] else (len(condition.GROUPS), 0)
         return Line((*urgency, track.place), track, worst, states, link, bool(link) and len(conditions) == 1)
@@ -118,10 +120,12 @@ def _links(findings: Findings, standing: Standing) -> list[Json]:
     for link, count in findings.links.items():
         if link not in rows or not rows[link]["active"]:
             detail = f"Tags of {counted(count, 'sensor')} are cut off."
-            waiting = Condition("attention", "bad", f"Connection {link} lost", detail)
+            waiting = Condition("attention", "bad", condition.link_title(link), detail)
             rows[link] = rows.get(link, {"link": link}) | {"condition": waiting._asdict()}
     return [row | {"count": findings.links[link]} for link, row in rows.items()]
 
 
-def _is_in(link: Json, group: str | None) -> bool:
-    return bool(link["condition"]["group"] == group)
+def _is_wanted(shown: Json, wanted: Filter) -> bool:
+    """Of a link's own row, which is in no plant unit."""
+    in_state = wanted.group in (None, shown["group"]) and wanted.state in (None, *states_of([shown["label"]]))
+    return in_state and not (wanted.unit or wanted.link) and wanted.finds(shown["label"].casefold())

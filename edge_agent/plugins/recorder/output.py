@@ -202,7 +202,8 @@ class Recorder:
         queued = [alarm for alarm in (*self._unwritten_alarms, *self._alarms) if sensor in (None, alarm.sensor)]
         stored = await self._read(lambda reader: reader.alarm_log(sensor, limit))
         # A change that was written meanwhile is in both.
-        written = set(stored)
+        times_ns = {alarm.time_ns for alarm in queued}
+        written = {alarm for alarm in stored if alarm.time_ns in times_ns}
         return [*(alarm for alarm in reversed(queued) if alarm not in written), *stored][:limit]
 
     def _queued(self, sensor: str, start_ns: int, end_ns: int) -> list[Result]:

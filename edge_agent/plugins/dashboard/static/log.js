@@ -31,8 +31,8 @@ export function alarmLog(sensor, firstRows = 50) {
       h("td.time", instant(change.time)),
       !sensor && h("td.name", whose(change)),
       h("td.state", badge({ ...change.condition, label: change.title, mark: change.active ? change.condition.mark : "none" })),
-      h("td", sentence(change.event ?? change.state), change.event === "shelved" && h("small", `until ${instant(change.shelved_until)}`)),
-      h("td.wide", change.message, byWhom(change)),
+      h("td", sentence(change.event ?? change.state)),
+      h("td.wide", change.message, change.event === "shelved" && h("small", `Until ${instant(change.shelved_until)}`), byWhom(change)),
     );
   const older = () => {
     rows = Math.min(MOST_ROWS, rows + 100);
