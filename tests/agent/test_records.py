@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from structlog.testing import capture_logs
@@ -13,7 +14,7 @@ from edge_agent.core.result import Drift, Result
 from edge_agent.storage import audit
 from edge_agent.storage.checkpoint import DamagedCheckpoint, load_checkpoint, save_checkpoint
 from edge_agent.tags import Quality
-from tests.recorder.ticks import tick
+from tests.recorder.ticks import raised, tick
 
 
 def result(quality, reason=None, sensor="mill"):
@@ -51,6 +52,15 @@ def test_a_lost_link_is_one_line_for_all_its_sensors():
     assert [(entry.get("connection"), entry.get("sensors"), entry.get("sensor")) for entry in logs] == [
         ("dcs", 50, None),
         (None, None, "mill"),
+    ]
+
+
+def test_the_alarms_of_a_lost_link_are_one_line_and_crowd_out_no_other():
+    with capture_logs() as logs:
+        ChangeLog().alarms([*(replace(raised(f"s{n}"), link="dcs") for n in range(120)), raised("mill")])
+    assert [(entry["event"], entry.get("alarms")) for entry in logs] == [
+        ("link_alarm_raised", 120),
+        ("alarm_raised", None),
     ]
 
 

@@ -16,8 +16,9 @@ def events(plant):
     return [(alarm.sensor, alarm.cause.value, alarm.event.value, alarm.link) for alarm in plant.take_alarms()]
 
 
-def test_one_acknowledgement_covers_a_link_and_no_other_alarm():
-    plant = Wired(["a", "b", "c"])
+@pytest.mark.parametrize("watches_motor", [False, True])
+def test_one_acknowledgement_covers_a_link_and_no_other_alarm(watches_motor):
+    plant = Wired(["a", "b", "c"], watches_motor=watches_motor)
     plant.dead.add("c.dp")
     assert events(plant.run(100)) == [("c", "no_estimate", "raised", None)]
     plant.down.add("dcs")
@@ -32,17 +33,18 @@ def test_one_acknowledgement_covers_a_link_and_no_other_alarm():
     assert [(alarm.sensor, alarm.state) for alarm in plant.standing()] == [("c", AlarmState.ACTIVE)]
 
 
-def test_a_tag_that_stays_dead_after_its_link_is_back_gets_its_own_alarm_even_after_a_restart():
-    plant = Wired(["a", "b"]).run(20)
+@pytest.mark.parametrize("tag", ["b.feed", "b.motor"])
+def test_a_tag_that_stays_dead_after_its_link_is_back_gets_its_own_alarm_even_after_a_restart(tag):
+    plant = Wired(["a", "b"], watches_motor=True).run(20)
     plant.down.add("dcs")
     plant.run(100).engine.apply(Acknowledge(everything=True, link="dcs"), moment(plant.second), "anna")
     saved, plant.engine = json.dumps(plant.engine.snapshot()), Engine(plant.settings)
     plant.engine.restore(json.loads(saved))
     plant.down.clear()
-    plant.dead.add("b.feed")
+    plant.dead.add(tag)
     (alarm,) = plant.run(200).standing()
     assert (alarm.sensor, alarm.state, alarm.link) == ("b", AlarmState.ACTIVE, None)
-    assert "b.feed is broken" in alarm.message
+    assert f"{tag} is broken" in alarm.message
 
 
 def test_alarms_pass_to_the_link_that_is_still_down():
@@ -55,6 +57,15 @@ def test_alarms_pass_to_the_link_that_is_still_down():
     assert events(plant.run(200)) == [("a", "no_estimate", "raised", "dcs")]
     plant.down.remove("dcs")
     assert events(plant.run(200)) == [("a", "no_estimate", "raised", "plc")]
+
+
+def test_a_hard_sensor_that_stays_dead_after_its_link_is_back_gets_its_own_alarm():
+    plant = Wired(["a", "b"], elsewhere=("flow",)).run(20)
+    plant.down.add("plc")
+    assert events(plant.run(100)) == [(name, "hard_sensor", "raised", "plc") for name in "ab"]
+    plant.down.clear()
+    plant.dead.add("b.flow")
+    assert events(plant.run(200)) == [("a", "hard_sensor", "cleared", "plc"), ("b", "hard_sensor", "raised", None)]
 
 
 def test_a_reworded_drift_alarm_keeps_the_figure_of_when_it_was_raised():

@@ -44,7 +44,7 @@ class Annunciator:
         self.alarms = _Alarms(sensor)
         self.shelf_ends_ns: dict[Cause, int] = {}  # Steady time, which a step of the clock does not move.
         # As at the last update.
-        self.suspects: dict[Cause, str | None] = {}
+        self._suspects: dict[Cause, str | None] = {}
         self._conditions = 0
 
     def update(self, settings: SensorSettings, conditions: int, result: Result, named: str | None) -> list[Alarm]:
@@ -59,7 +59,7 @@ class Annunciator:
                 if alarm.cycle is not AlarmState.NORMAL:
                     changes.append(self._apply(alarm, Event.SUPPRESSED if suppressed else Event.UNSUPPRESSED, result))
             alarm, suspect = self.alarms[cause], _suspect(settings, cause, result, named)
-            self.suspects[cause] = suspect
+            self._suspects[cause] = suspect
             # Which tag is named as a link goes or comes back is no news.
             in_outage = alarm.link or (cause is Cause.NO_ESTIMATE and lost_link(result.reason))
             renamed = suspect not in (None, UNKNOWN, alarm.suspect) and not in_outage
@@ -77,7 +77,7 @@ class Annunciator:
         return changes
 
     def raise_anew(self, settings: SensorSettings, cause: Cause, result: Result) -> Alarm:
-        alarm = replace(self.alarms[cause], suspect=self.suspects.get(cause), raised_ns=result.time_ns)
+        alarm = replace(self.alarms[cause], suspect=self._suspects.get(cause), raised_ns=result.time_ns)
         if cause is Cause.DRIFT:
             alarm = replace(alarm, raised_residual=result.residual, raised_estimate=result.value)
         return self._word(settings, alarm, Event.RAISED, result)

@@ -29,14 +29,14 @@ class Outages:
 
     def follow(self, frame: Frame, results: Results, changes: Sequence[Alarm]) -> list[Alarm]:
         """The tick's alarm changes with their links, and then any that leave their link."""
-        linked = [self._linked(frame, alarm) for alarm in changes]
+        linked = [self._linked(frame, results, alarm) for alarm in changes]
         left = [self._review(frame, results, *key) for key in list(self.unexplained)]
-        return linked + [self._linked(frame, alarm) for alarm in left if alarm]
+        return linked + [self._linked(frame, results, alarm) for alarm in left if alarm]
 
-    def _linked(self, frame: Frame, alarm: Alarm) -> Alarm:
+    def _linked(self, frame: Frame, results: Results, alarm: Alarm) -> Alarm:
         if alarm.event is not Event.RAISED or alarm.cause not in _OF_LOST_TAGS:
             return alarm
-        if link := lost_link(frame.reasons.get(alarm.suspect or "")):
+        if link := _blamed(frame, results, alarm):
             self._points[alarm.sensor].annunciator.alarms[alarm.cause] = alarm = replace(alarm, link=link)
             self.unexplained[alarm.sensor, alarm.cause] = 0
         return alarm
@@ -48,15 +48,24 @@ class Outages:
         if not (alarm.active and alarm.link):
             del self.unexplained[key]
             return None
-        link = lost_link(frame.reasons.get(annunciator.suspects.get(cause) or alarm.suspect or ""))
+        if sensor not in results.roster.places:
+            return None
+        link = _blamed(frame, results, alarm)
         if link == alarm.link:
             self.unexplained[key] = 0
             return None
-        result = results.get(sensor)
+        result = results[results.roster.places[sensor]]
         # In a stop an alarm cannot clear, nor can most while there is no estimate.
-        if result is None or alarm.suppressed or (result.value is None and cause is not Cause.NO_ESTIMATE):
+        if alarm.suppressed or (result.value is None and cause is not Cause.NO_ESTIMATE):
             return None
         self.unexplained[key] += 1
         if link or self.unexplained[key] > _DELAYS_OF_GRACE * point.estimator.delay_ticks(cause is Cause.INPUT):
             return annunciator.raise_anew(point.settings, cause, result)
         return None
+
+
+def _blamed(frame: Frame, results: Results, alarm: Alarm) -> str | None:
+    """With no estimate, the tag at fault may be any input by now, or the one that says whether the plant runs."""
+    if alarm.cause is Cause.NO_ESTIMATE:
+        return lost_link(results.reasons.get(results.roster.places[alarm.sensor]))
+    return lost_link(frame.reasons.get(alarm.suspect or ""))

@@ -58,8 +58,7 @@ class Entry:
 
     def _of_link(self, shown: condition.Condition) -> Json:
         sensors = list(dict.fromkeys(sensor for sensor, _ in self.members))
-        were = "are" if self.lead.active else "were"
-        message = f"Tags of {counted(len(sensors), 'sensor')} {were} cut off. Check the connection and its server."
+        message = f"Its loss cut off tags of {counted(len(sensors), 'sensor')}. Check the connection and its server."
         return {
             "sensor": None,
             "cause": None,
