@@ -40,6 +40,7 @@ from edge_agent.core.present import Present
 from edge_agent.core.sampler import Sampler
 from edge_agent.core.stored import checked
 from edge_agent.errors import InputError
+from edge_agent.heap import return_memory
 from edge_agent.ports import Output, Services, Vitals
 from edge_agent.reports.card import sheet
 from edge_agent.storage.checkpoint import CHECKPOINT
@@ -110,6 +111,7 @@ class Agent:
         await self.supervisor.open(plan)
         # What exists now lives for good. A full collection that had to walk it would delay a tick by 100 ms or more.
         gc.freeze()
+        return_memory()  # A large checkpoint, once read, leaves a third as much again as its sensors take.
         self._switch(plan)
         self._close_alarms(self._orphans)
         for part in (self.tick_loop, self.store, self.operations, self._users):
@@ -153,6 +155,7 @@ class Agent:
                 await self._keep_choices()
                 if changed.keys() & {"outputs_changed", "outputs_removed", "outputs_added"}:
                     sweep()  # Replaced outputs were frozen, and a server's address space is tens of megabytes.
+                return_memory()
                 return changed
             finally:
                 self._notifier.ready()

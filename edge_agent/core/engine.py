@@ -89,7 +89,8 @@ class Engine:
         return self._points[sensor]
 
     def alarms(self) -> list[Alarm]:
-        return [point.annunciator.alarms[cause] for point in self._points.values() for cause in Cause]
+        points = self._points.items()
+        return [point.annunciator.alarms.get(cause) or Alarm(name, cause) for name, point in points for cause in Cause]
 
     def apply(self, action: Action, now: Moment, user: str) -> Outcome:
         everything = isinstance(action, Acknowledge) and action.everything and action.cause is None

@@ -135,17 +135,11 @@ class Estimator:
         self._spaces["reference"]["column"] = columns[settings.reference.tag] if settings.reference else NO_TAG
 
     def run(
-        self,
-        values: Floats,
-        qualities: NDArray[np.int8],
-        steady_ns: Ints,
-        rows: Records,
-        to_utc_ns: int = 0,
-        stop: int = 0,
+        self, values: Floats, qualities: NDArray[np.int8], steady_ns: Ints, rows: Records, stop: int = 0
     ) -> tuple[int, int]:
         """Fill `rows` from as many frames, up to a `Call` in `stop`. Returns how many, and the calls of the last."""
         sensors = np.array([[self.address], [0]])
-        ticks = run_ticks(sensors, values.ravel(), qualities.ravel(), steady_ns, to_utc_ns, rows, stop)
+        ticks = run_ticks(sensors, values.ravel(), qualities.ravel(), steady_ns, 0, rows, stop)
         return ticks or len(rows), sensors.item(CALLS)
 
     def compile(self) -> None:

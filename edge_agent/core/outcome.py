@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.frame import Frame
-from edge_agent.core.result import Result
 from edge_agent.core.results import Results
 
 
@@ -35,5 +34,4 @@ class Tick(NamedTuple):
     frame: Frame
     results: Results  # One for each sensor that was due.
     alarms: Sequence[Alarm] = ()  # The changes, oldest first.
-    shadows: Sequence[Result] = ()  # Of candidate models. Never published as estimates.
     notices: Sequence[Notice] = ()

@@ -85,16 +85,12 @@ class Point:
                 estimator.reset_detector()
             events.notices.append(Notice("maintenance_expired", self.settings.name, self._as("left")))
 
-    def run_shadow(
-        self, values: Floats, qualities: NDArray[np.int8], steady_ns: Ints, rows: Records, to_utc_ns: int = 0
-    ) -> None:
-        """Step the shadow through the frames from which the estimator has just made `rows`, and score both."""
-        if self.shadow is not None and self.score is not None:
-            self.shadow.run(values, qualities, steady_ns, shadowed := new_records(Row, len(rows)), to_utc_ns)
-            both = (map(scored_part, ROW.iter_unpack(some.tobytes())) for some in (rows, shadowed))
-            hard_error = self.estimator.hard_error
-            for now_ns, row, shadow_row in zip(steady_ns.tolist(), *both, strict=True):
-                self._referee.add(self.score, now_ns, row, shadow_row, hard_error)
+    def score_shadow(self, steady_ns: Sequence[int], rows: memoryview, shadow_rows: memoryview) -> None:
+        """By the bytes of the rows that the estimator and the shadow have just made at these times."""
+        assert self.score is not None
+        hard_error = self.estimator.hard_error
+        for now_ns, row, shadowed in zip(steady_ns, ROW.iter_unpack(rows), ROW.iter_unpack(shadow_rows), strict=True):
+            self._referee.add(self.score, now_ns, scored_part(row), scored_part(shadowed), hard_error)
 
     def attend(
         self, calls: int, now: Moment, troubles: Mapping[str, str], stamps_ns: Mapping[str, int], events: Outcome
@@ -134,10 +130,13 @@ class Point:
                     self._calibrated(int(time_ns[first]) - self.settings.model.period_ns)
                 due = int(np.searchsorted(time_ns, self._trusted_ns[0])) if self._trusted_ns else last
                 part = slice(first, min(last, max(due, first) + 1))
-                block: tuple[Any, Any, Any, Any] = values[part], qualities[part], time_ns[part], rows[part]
-                ticks, calls = self.estimator.run(*block, stop=_ALARMS | _SAMPLE)
-                self.run_shadow(*(array[:ticks] for array in block))
-                first += ticks
+                ticks, calls = self.estimator.run(
+                    values[part], qualities[part], time_ns[part], rows[part], _ALARMS | _SAMPLE
+                )
+                part, first = slice(first, first + ticks), first + ticks
+                if self.shadow is not None:
+                    self.shadow.run(values[part], qualities[part], time_ns[part], shadowed := new_records(Row, ticks))
+                    self.score_shadow(time_ns[part].tolist(), rows[part].data, shadowed.data)
                 now = Moment(now_ns := int(time_ns[first - 1]), now_ns)
                 stamps_ns = {reference.tag: now_ns} if reference and first in stamped else {}
                 self.attend(calls | _SAMPLE, now, {}, stamps_ns, events)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -36,10 +36,9 @@ class Draft:
         self._file: BinaryIO | None = None
         self._hash = hashlib.sha256()
 
-    def add(self, parts: Mapping[str, Any]) -> None:
-        """At least one, unless they are the only ones."""
-        text = _encode(parts).encode()
-        self._write(b"," if self._file else b"{", memoryview(text)[1:-1])
+    def add(self, parts: Sequence[bytes]) -> None:
+        """Each is from `encode_part`. Give at least one, unless there are none at all."""
+        self._write(b"," if self._file else b"{", b",".join(parts))
 
     def finish(self) -> None:
         file = self._write(b"}")
@@ -59,7 +58,7 @@ class Draft:
         with suppress(OSError), self._open:
             raise OSError  # As after any error, `open_atomically` removes its file.
 
-    def _write(self, *pieces: bytes | memoryview) -> BinaryIO:
+    def _write(self, *pieces: bytes) -> BinaryIO:
         if self._file is None:
             self._file = self._open.enter_context(open_atomically(self._path, _MODE))
             self._file.write(self._header())  # It holds the place of the true one.
@@ -72,10 +71,14 @@ class Draft:
         return json.dumps({"format": self._form.version, "sha256": self._hash.hexdigest()}).encode() + b"\n"
 
 
+def encode_part(name: str, state: Any) -> bytes:
+    return f"{_encode(name)}:{_encode(state)}".encode()
+
+
 def save_checkpoint(path: Path, state: Mapping[str, Any], form: Format[Any] = CHECKPOINT) -> None:
     draft = Draft(path, form)
     try:
-        draft.add(state)
+        draft.add([encode_part(*part) for part in state.items()])
         draft.finish()
     finally:
         draft.drop()

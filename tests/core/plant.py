@@ -102,3 +102,11 @@ def spoiled(rows, tag, first, gain, ramp=1, end=None):
     columns = history(rows)
     columns[tag][first:end] *= 1 + gain * np.minimum(np.arange(1, (end or rows) - first + 1) / ramp, 1)
     return columns
+
+
+def shadows(engine, tick):
+    """What the candidate models made of the tick that has just been."""
+    for sensor in tick.results.roster.sensors:
+        if shadow := engine.point(sensor).shadow:
+            shadow.reword(tick.frame.reasons)
+            yield shadow.latest

@@ -18,7 +18,7 @@ from edge_agent.durations import SECOND_NS
 from edge_agent.replay.traces import reason_of, replay
 from edge_agent.tags import LinkStatus, Quality, Reading
 from edge_agent.training.options import Method
-from tests.core.plant import INPUTS, START_NS, TAGS, Watch, frames, history, model, settings, table, train_on
+from tests.core.plant import INPUTS, START_NS, TAGS, Watch, frames, history, model, settings, shadows, table, train_on
 
 HOUR_NS = 3600 * SECOND_NS
 
@@ -77,7 +77,7 @@ def test_nothing_makes_the_core_raise_or_say_what_is_not_strict_json(chosen, scr
                 sampler.take(Reading(tag, *pinned.get(tag, (columns[tag][tick], Quality.GOOD)), now_ns))
             outcome = engine.step(sampler.frame_at(now_ns, time_ns, steady_ns, SECOND_NS))
             (result,) = outcome.results
-            said = [item.fields() for item in (result, *outcome.shadows, *outcome.alarms)]
+            said = [item.fields() for item in (result, *shadows(engine, outcome), *outcome.alarms)]
             json.dumps([said, [notice.details for notice in outcome.notices]], allow_nan=False)
             assert (result.value is None) == (result.quality is Quality.BAD)
             assert (result.best is None) == (result.best_quality is Quality.BAD)

@@ -19,6 +19,7 @@ from edge_agent.core.result import FIELDS, Kind
 from edge_agent.historian.options import ReadOptions
 from edge_agent.historian.read import read_history
 from edge_agent.storage.model_file import load_model
+from tests.core.plant import shadows
 from tests.peers.command import invoke
 
 RELEASED = Path(__file__).with_name("0.1.0")
@@ -102,15 +103,15 @@ def stepped(config, scratch):
         Frame(time_ns, time_ns, period_ns, table.tags, values.copy(), qualities.copy(), {})
         for time_ns, values, qualities in zip(table.time_ns.tolist(), table.values, table.qualities, strict=True)
     )
-    return outcome(map(Engine(sensors).step, frames))
+    return outcome(Engine(sensors), frames)
 
 
-def outcome(ticks):
-    """All that these ticks said, in the published form."""
+def outcome(engine, frames):
+    """All that the engine made of these frames, in the published form."""
     said = {"results": [], "shadows": [], "alarms": [], "notices": []}
-    for tick in ticks:
+    for tick in map(engine.step, frames):
         said["results"] += [result.fields() for result in tick.results]
-        said["shadows"] += [result.fields() for result in tick.shadows]
+        said["shadows"] += [result.fields() for result in shadows(engine, tick)]
         said["alarms"] += [alarm.fields() for alarm in tick.alarms]
         said["notices"] += [{"event": one.event, "sensor": one.sensor, **one.details} for one in tick.notices]
     return said

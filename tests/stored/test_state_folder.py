@@ -96,7 +96,7 @@ def test_the_next_ticks_are_those_that_the_release_gave(config, saved_again):
         snapshot = json.loads(json.dumps(engine.snapshot()))
         engine = Engine([engine.point(one["name"]).settings for one in EXPECTED["status"]])
         engine.restore(snapshot)
-    said, after = outcome(map(engine.step, next_frames())), EXPECTED["after"]
+    said, after = outcome(engine, next_frames()), EXPECTED["after"]
     for kind in ("results", "shadows"):
         assert_same(said[kind], until_learning(expected_results(after[kind]), after["notices"]))
     # Whoever shelved an alarm is now named for as long as it is shelved.

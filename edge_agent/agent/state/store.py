@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from edge_agent.storage.audit import append_audit, is_audited
 from edge_agent.storage.checkpoint import (
     DamagedCheckpoint,
     Draft,
+    encode_part,
     load_checkpoint,
     save_checkpoint,
     set_aside,
@@ -31,7 +32,7 @@ AUDIT_FILE = "audit.jsonl"
 # A flood of alarms may spend this share of a core on checkpoints.
 _DUTY = 0.05
 _LEAST_REST_S = 0.1
-_SENSORS_PER_TURN = 50  # Then a tick that is due gets its turn.
+_BYTES_PER_TURN = 150_000  # Under a millisecond's work. Then a tick that is due gets its turn.
 _UNUSABLE = DamagedCheckpoint, ValueError, OSError
 
 log = structlog.get_logger()
@@ -111,10 +112,9 @@ class StateStore:
             self._cost_s = min(time.process_time() - began_s, 0.25)
 
     async def _write(self, draft: Draft) -> None:
-        parts = iter(self._snapshot())
         try:
-            while some := dict(islice(parts, _SENSORS_PER_TURN)):
-                await asyncio.wrap_future(self._disk.submit(draft.add, some))
+            for parts in _in_turns(starmap(encode_part, self._snapshot())):
+                await asyncio.wrap_future(self._disk.submit(draft.add, parts))
             await asyncio.wrap_future(self._disk.submit(draft.finish))
         finally:
             self._disk.submit(draft.drop)
@@ -144,3 +144,14 @@ class StateStore:
 
     def close(self) -> None:
         self._disk.shutdown()
+
+
+def _in_turns(parts: Iterable[bytes]) -> Iterator[list[bytes]]:
+    turn, size = [], 0
+    for part in parts:
+        turn.append(part)
+        if (size := size + len(part)) >= _BYTES_PER_TURN:
+            yield turn
+            turn, size = [], 0
+    if turn:
+        yield turn

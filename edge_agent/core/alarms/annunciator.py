@@ -19,7 +19,7 @@ LONGEST_SHELF_NS = 30 * 86_400 * SECOND_NS
 
 
 class _Alarms(dict[Cause, Alarm]):
-    """By cause. It is empty until one changes, since most sensors of a fleet never have an alarm."""
+    """By cause. It is empty until one is asked for, since most sensors of a fleet never have an alarm."""
 
     __slots__ = ("_sensor",)
 
@@ -27,12 +27,8 @@ class _Alarms(dict[Cause, Alarm]):
         self._sensor = sensor
 
     def __missing__(self, cause: Cause) -> Alarm:
-        return Alarm(self._sensor, cause)
-
-    def __setitem__(self, cause: Cause, alarm: Alarm) -> None:
-        if not self:
-            self.update({each: self[each] for each in Cause})
-        super().__setitem__(cause, alarm)
+        self.update({each: self.pop(each, Alarm(self._sensor, each)) for each in Cause})
+        return self[cause]
 
 
 class Annunciator:

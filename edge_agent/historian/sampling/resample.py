@@ -40,9 +40,13 @@ def resample(tags: list[Held], period_ns: int, has_time: bool, around: Around | 
             rows = np.searchsorted(samples.time_ns, time_ns, side="right") - 1
             believed = (rows >= 0) & (time_ns < held.until_ns[rows])
             fresh = believed & (time_ns - samples.time_ns[rows] < period_ns)
-        values[:, column] = np.where(believed, samples.values[rows], np.nan)
-        qualities[:, column] = np.where(np.isnan(values[:, column]), Quality.BAD, samples.qualities[rows])
-        sampled[:, column] = fresh & (qualities[:, column] != Quality.BAD)
+            # As a rule each tick has the next sample, and a slice is much quicker than a list of rows.
+            taken = slice(rows[0], rows[-1] + 1) if rows[0] >= 0 and (np.diff(rows) == 1).all() else rows
+            lapsed = ~believed
+        values[:, column], qualities[:, column] = samples.values[taken], samples.qualities[taken]
+        values[lapsed, column] = np.nan
+        qualities[np.isnan(values[:, column]), column] = Quality.BAD
+        sampled[:, column] = fresh & (qualities[:, column] != Quality.BAD.value)
         names.append(samples.tag)
         logging[samples.tag] = held.logging
         if samples.unit:
