@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import struct
 import time
 import tracemalloc
 
@@ -83,6 +84,25 @@ async def test_a_reset_during_subscribe_is_never_taken_for_a_live_link(broker):
             with Subscriber(broker) as plant:
                 await arrives(plant, notebook, 1)
     assert resets == [False] and notebook.links[0].alive_until_ns is None
+
+
+async def test_a_broker_that_dies_just_after_it_has_accepted_us_is_tried_again(broker):
+    """The first ping then fails, which must not happen inside paho's lock."""
+    connections = []
+
+    async def accept_and_reset(reader, writer):
+        connections.append(await reader.read(1000))
+        end = writer.get_extra_info("socket").dup()
+        writer.transport.abort()
+        await asyncio.sleep(0.05)
+        with end:
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            end.send(b"\x20\x02\x00\x00")
+
+    async with await asyncio.start_server(accept_and_reset, "127.0.0.1", 0) as dying:
+        url = f"mqtt://127.0.0.1:{dying.sockets[0].getsockname()[1]}"
+        async with listening(broker, DP, wait=False, url=url):
+            await eventually(lambda: len(connections) > 2)
 
 
 async def test_a_bug_in_the_network_loop_ends_the_source_and_does_not_leave_it_connected(broker):

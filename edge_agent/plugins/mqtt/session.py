@@ -129,9 +129,7 @@ class Session:
         await self._until(lambda: self._answered_ns >= since_ns)
 
     def ping(self) -> None:
-        self._pinged_ns = monotonic_ns()
-        self._pings_ns.append(self._pinged_ns)
-        self._client.ping()
+        self._queue_ping()
         self._flush()
 
     async def subscribe(self, topics: Sequence[str], qos: int) -> list[str]:
@@ -173,6 +171,11 @@ class Session:
                     self.refusals.pop(message.topic, None)
         self.refusals.update((message.topic, refusal) for message, refusal in self._refused.items())
         return self._refused
+
+    def _queue_ping(self) -> None:
+        self._pinged_ns = monotonic_ns()
+        self._pings_ns.append(self._pinged_ns)
+        self._client.ping()
 
     def _queue(self, messages: Sequence[Message]) -> bool:
         """Whether some of them will have no acknowledgement."""
@@ -260,6 +263,7 @@ class Session:
                 self._set_option(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _flush(self) -> None:
+        """Never from one of paho's callbacks: a write that fails would wait for ever for the lock that they hold."""
         if self._client.want_write():
             self._client.loop_write()
         if self._socket and self._client.want_write():
@@ -294,7 +298,7 @@ class Session:
         )
         if self._after_silence:
             self._settled_ns = monotonic_ns() + SETTLE_NS
-        self.ping()
+        self._queue_ping()
 
     def _on_disconnect(self, _: Client, __: Any, flags: DisconnectFlags, code: ReasonCode, ___: Any) -> None:
         lost = hung_up_early(tls=self._connection.tls)
