@@ -12,8 +12,10 @@ import pytest
 from structlog.testing import capture_logs
 
 from edge_agent.agent.service import run_agent
+from edge_agent.core.present import expires_ns
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.errors import InputError
+from edge_agent.waking import expiry_clock_ns
 from tests.agent.models import PERIOD_NS
 from tests.peers.agent import AgentProcess, edge_agent
 from tests.peers.loopback import eventually, free_port
@@ -236,6 +238,8 @@ async def test_after_the_machine_slept_no_value_from_before_is_good(mill, runnin
         )
         monkeypatch.setattr(time, "time_ns", lambda: true_time_ns() + hour_ns)
         monkeypatch.setattr(time, "clock_gettime_ns", lambda clock: true_clock_ns(clock) + hour_ns)
+        # Before the tick loop has had a turn, the last result is already too old to be shown.
+        assert expiry_clock_ns() > expires_ns(agent.ticks[-1].frame)
         await agent.next(reason="dp has not reported yet")
         assert {result.value for result in agent.results(since=since)} == {None}
         assert agent.ticks[since].frame.steady_ns - agent.ticks[since - 1].frame.steady_ns >= hour_ns

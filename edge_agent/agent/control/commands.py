@@ -21,6 +21,7 @@ from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import format_duration, format_time
 from edge_agent.errors import InputError
 from edge_agent.storage.model_file import load_model
+from edge_agent.waking import expiry_clock_ns
 
 if TYPE_CHECKING:
     from edge_agent.agent.agent import Agent
@@ -167,7 +168,7 @@ class Commands:
         point, now, result = (
             agent.engine.point(sensor.name),
             agent.tick_loop.moment(),
-            agent.present.result(sensor.name, time.monotonic_ns()),
+            agent.present.result(sensor.name, expiry_clock_ns()),
         )
         choice, ends_ns = agent.lineup.choices[sensor.name], point.maintenance_ends_ns
         return {

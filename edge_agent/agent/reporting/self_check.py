@@ -1,7 +1,6 @@
 """What is looked at every second rather than at every tick: the sources' clocks, and the line in `systemctl status`."""
 
 import asyncio
-import time
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from edge_agent.agent.reporting.systemd import Notifier
 from edge_agent.agent.timing.ticker import now
 from edge_agent.durations import SECOND_NS, format_duration
 from edge_agent.tags import Quality
+from edge_agent.waking import expiry_clock_ns
 
 # A timestamp is also as old as a slow scan and a queue make it, so a few seconds prove nothing.
 SKEW_REPORTED_S = 30
@@ -47,7 +47,7 @@ def _report_skews(agent: Agent, before: set[str]) -> set[str]:
 def _status_line(agent: Agent) -> str:
     vitals = agent.vitals()
     counts = np.zeros(len(Quality), int)
-    for results in agent.present.batches(time.monotonic_ns()):
+    for results in agent.present.batches(expiry_clock_ns()):
         counts += np.bincount(results.rows["quality"], minlength=len(Quality))
     parts = [", ".join(f"{counts[one]} {one.label}" for one in Quality if counts[one]) or "no result yet"]
     if active := len(agent.active_alarms):

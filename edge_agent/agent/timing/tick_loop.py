@@ -16,6 +16,7 @@ from edge_agent.core.present import LEAST_GRACE_NS
 from edge_agent.core.sampler import Sampler
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import MILLISECOND_NS, SECOND_NS, format_time
+from edge_agent.waking import note_followed
 
 LONG_PERIOD_NS = 5 * SECOND_NS
 _PREVIEW_WITHIN_NS = 3 * SECOND_NS
@@ -92,6 +93,7 @@ class TickLoop:
             self._follow_wall_clock(at)
             for beat in self._ticker.due(at):
                 self._tick(beat)
+            note_followed(at.asleep_ns)
             if self._unseen:
                 self._preview_unseen(at)
             done_ns = time.monotonic_ns()

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from edge_agent.durations import SECOND_NS
+from edge_agent.waking import COUNTS_SLEEP
 
 # A smaller change between the two clocks is the jitter of reading them, or a correction not worth a tick's phase.
 SMALLEST_STEP_NS = SECOND_NS // 20
-_COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Instant(NamedTuple):
@@ -25,7 +25,7 @@ def now() -> Instant:
     """The clocks at one moment. If the process was paused between the readings, they are taken again."""
     while True:
         before_ns, wall_ns = time.monotonic_ns(), time.time_ns()
-        booted_ns, after_ns = time.clock_gettime_ns(_COUNTS_SLEEP), time.monotonic_ns()
+        booted_ns, after_ns = time.clock_gettime_ns(COUNTS_SLEEP), time.monotonic_ns()
         if after_ns - before_ns < SMALLEST_STEP_NS // 10:
             return Instant(after_ns, wall_ns, booted_ns - after_ns)
 

@@ -14,6 +14,7 @@ from edge_agent.core.results import Results
 from edge_agent.phrases import natural_order
 from edge_agent.ports import SensorInfo
 from edge_agent.tags import Quality
+from edge_agent.waking import expiry_clock_ns
 
 MOST_RESULTS = 20_000  # Shared among the sensors: about 5 MB.
 MOST_RESULTS_EACH = 3600
@@ -61,10 +62,10 @@ class Board:
         self._note(alarms)
 
     def live(self, track: Track) -> Result | None:
-        return self._present.result(track.info.name, time.monotonic_ns())
+        return self._present.result(track.info.name, expiry_clock_ns())
 
     def batches(self) -> list[Results]:
-        return list(self._present.batches(time.monotonic_ns()))
+        return list(self._present.batches(expiry_clock_ns()))
 
     def recent(self, track: Track) -> Sequence[Results]:
         """The latest ticks of its period, oldest first. It need not be in each."""

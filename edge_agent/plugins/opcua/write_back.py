@@ -9,7 +9,6 @@ A server need not apply the writes of one call in order, so what must come first
 """
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -31,6 +30,7 @@ from edge_agent.plugins.opcua.targets import Target, find_targets
 from edge_agent.plugins.opcua.values import holds_what_was_written, status_name
 from edge_agent.ports import SensorInfo
 from edge_agent.tags import Quality
+from edge_agent.waking import expiry_clock_ns
 
 log = structlog.get_logger()
 
@@ -173,7 +173,7 @@ class _Writer:
                     numbers[sensor, key] = number
 
         def fresh(sensor: str) -> bool:
-            return time.monotonic_ns() < latest[sensor][1]
+            return expiry_clock_ns() < latest[sensor][1]
 
         warnings: dict[Slot, float] = {_quality_slot(slot): one for slot, one in qualities.items() if one}
         warnings |= {(sensor, "alarm"): result.drift is Drift.ALARM for sensor, (result, _) in latest.items()}

@@ -2,7 +2,6 @@ import asyncio
 import socket
 import time
 import tracemalloc
-from types import SimpleNamespace
 
 import pytest
 from asyncua import Client, ua
@@ -151,7 +150,7 @@ async def test_a_read_that_is_first_after_a_freeze_does_not_get_the_old_number(s
     await node.connect(server.url)
     server.task.cancel()
     thawed = time.monotonic_ns() + present.life_ns(server.period_s * 10**9)
-    monkeypatch.setattr("edge_agent.plugins.opcua.server.nodes.time", SimpleNamespace(monotonic_ns=lambda: thawed))
+    monkeypatch.setattr("edge_agent.plugins.opcua.server.nodes.expiry_clock_ns", lambda: thawed)
     assert shown([await node.read("mill.Value")]) == [(None, "BadNoCommunication")]
 
 

@@ -4,7 +4,6 @@ No node is stored: each question is answered from `PARTS` and the sensor's `Poin
 sensors take no memory and no time to make, and a tick works only on the variables that some client watches.
 """
 
-import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -17,6 +16,7 @@ from edge_agent.plugins.opcua.server.conditions import NAMESPACE_INDEX, Ids, Kin
 from edge_agent.plugins.opcua.server.parts import CHILDREN, PARTS, Part, parent_of
 from edge_agent.plugins.opcua.server.point import LATE, Point
 from edge_agent.plugins.opcua.server.variables import VARIABLES, Sample, data_value
+from edge_agent.waking import expiry_clock_ns
 
 FOLDER = ua.NodeId(1, NAMESPACE_INDEX)  # A number, so that no sensor's name can clash with it.
 FOLDER_NAME = ua.QualifiedName("Sensors", NAMESPACE_INDEX)
@@ -65,7 +65,7 @@ class SensorNodes:
     def read(self, address: Address, attribute: ua.AttributeIds) -> ua.DataValue:
         part, point = PARTS[address.path], self.points[address.sensor]
         if attribute == Attribute.Value and part.sample:
-            self.lapse(point, time.monotonic_ns())
+            self.lapse(point, expiry_clock_ns())
             return data_value(part.kind, part.sample(point), point.time, datetime.now(UTC))
         if (variant := self._attribute(address, part, attribute)) is None:
             return ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadAttributeIdInvalid))

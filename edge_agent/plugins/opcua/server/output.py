@@ -28,6 +28,7 @@ from edge_agent.plugins.opcua.server.nodes import SensorNodes
 from edge_agent.plugins.opcua.server.point import STARTING, STOPPED, Point
 from edge_agent.plugins.opcua.server.settings import OpcUaServer
 from edge_agent.ports import Archive, Operate, SensorInfo, Users
+from edge_agent.waking import expiry_clock_ns
 
 log = structlog.get_logger()
 
@@ -180,7 +181,7 @@ class ServerOutput:
         for queue in list(self._ticks.values()):
             for _ in range(len(queue)):
                 await self._show(queue.popleft())
-        now_ns = time.monotonic_ns()
+        now_ns = expiry_clock_ns()
         for point in self._nodes.points.values():
             self._nodes.lapse(point, now_ns)
         untold, self._nodes.untold = self._nodes.untold, set()
@@ -190,7 +191,7 @@ class ServerOutput:
 
     async def _show(self, tick: Tick) -> None:
         results, period_ns, until_ns = tick.results, tick.frame.period_ns, expires_ns(tick.frame)
-        if not results or time.monotonic_ns() > until_ns:
+        if not results or expiry_clock_ns() > until_ns:
             self._dropped_ticks += bool(results)
             return
         tick_time, sensors = to_datetime(results.time_ns), results.roster.sensors
