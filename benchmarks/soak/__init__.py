@@ -1,15 +1,11 @@
-"""The agent under a long run of kills and freezes.
+"""The whole agent under seeded faults, held to one rule by one checker. It needs Linux.
 
-It needs Linux, and the Mosquitto and node-opcua that `make test` installs. The agent is `edge-agent run` in its own
-process, at 10 ticks a second and with every timeout at its default. It logs in to node-opcua with a password over
-sign-and-encrypt, reads more tags from Mosquitto, and publishes there. The recorder is on; the agent's own server, the
-dashboard, Sparkplug and write-back are not.
+`real` runs `edge-agent run` among the Mosquitto and node-opcua that `make test` installs, at four ticks a second.
+`simulated` runs the same agent on a virtual clock at one tick a second. Both leave every timeout at its default.
+`year` is that simulation with a period of an hour, and the faults and the config's timeouts drawn out to match. There
+the agent's timers end on a grid of 30 minutes, since a year of its pings alone would take hours.
 
-A clock sensor's estimate is its one input, which is the time at which the plant took it, so each result tells the age
-of its input. Clock sensors have no warm-up and no frozen-tag check that could hide an old value, and the MQTT payloads
-carry no `time_field`.
-
-Faults are SIGKILL and SIGSTOP. They come in episodes of one to three, which overlap or hit a process again as it
-returns. Most last 0.2 s to 8 s, and one in 25 lasts 10 s to 40 s. The next episode begins within 2 s of recovery, so
-the seed fixes the order of the faults and the machine's speed their number.
+All three share the plant (`truth`, `field`), the `operator`, the `consumers` of the outputs, and the `storm`. Only the
+simulation has reboots, suspends, clock steps, network cuts and a disk that hangs. Only the real run has security, the
+agent's own OPC UA server, and actions by way of that server and the dashboard. Neither loses unsynced data at a reboot.
 """

@@ -1,62 +1,87 @@
-"""python -m benchmarks.soak [--minutes 20] [--seed N]: progress on standard error, tables on standard output.
+"""python -m benchmarks.soak real|simulated|year [--faults N] [--seed N] [--keep FOLDER]
 
-It exits with 1 if a check fails. Everything runs on loopback.
+It exits with 1 if the rule was broken, and with 2 if the agent was only slow, which a busy machine can cause.
 """
 
 import argparse
-import asyncio
-import json
 import os
+import pickle
 import platform
+import shutil
 import sys
 import tempfile
-from collections import defaultdict
-from dataclasses import asdict
+import time
+from collections import Counter
 from pathlib import Path
-from statistics import median
 
-from benchmarks.soak.record import Record
-from benchmarks.soak.run import soak
-from benchmarks.soak.verdict import judge, recoveries_s
+from benchmarks.soak.checker import judge
+from benchmarks.soak.record import Lag, Outage, Record, Seen, Setting, trace
+from benchmarks.soak.simulated import run as simulated
+from benchmarks.soak.storm import Plan
 
-_OUTCOMES = {True: "pass", False: "FAIL", None: ""}
+_FAULTS = {"real": 1000, "simulated": 10_000, "year": 2000}
+_SHOWN_BREACHES = 3
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.soak")
-    parser.add_argument("--minutes", type=float, default=20)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__.partition("\n\n")[2])
+    parser.add_argument("run", choices=_FAULTS)
+    parser.add_argument("--faults", type=int, help=f"by default {_FAULTS}. A year with fewer is shorter")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--keep", type=Path, help="a new folder, in which the logs, the state and all that was heard stay"
-    )
+    parser.add_argument("--keep", type=Path, help="a new folder, in which the logs, the state and the record stay")
     given = parser.parse_args()
     if given.keep and given.keep.exists():
         parser.error(f"{given.keep} exists. Name a new folder.")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = (given.keep or Path(scratch)).absolute()
-        folder.mkdir(parents=True, exist_ok=True)
-        record = asyncio.run(soak(folder, 60 * given.minutes, given.seed))
-        (folder / "record.json").write_text(json.dumps(asdict(record)))
-
+    began_s = time.monotonic()
+    with tempfile.TemporaryDirectory(dir=None if given.run == "real" else simulated.scratch()) as scratch:
+        try:
+            record = _run(given.run, Path(scratch), given.faults or _FAULTS[given.run], given.seed, bool(given.keep))
+            if given.keep:
+                Path(scratch, "record.pickle").write_bytes(pickle.dumps(record))
+        finally:
+            if given.keep:
+                shutil.copytree(scratch, given.keep, ignore=shutil.ignore_patterns("*.sock"))
     checks = judge(record)
-    print(f"Seed {given.seed}; {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[2]:.1f}\n")
-    print("| Check | Found | Limit | |\n|---|---|---|---|")
+    _print_run(record, given.run, given.seed, time.monotonic() - began_s)
+    print("\n| Check | Found | |\n|---|---|---|")
     for check in checks:
-        print(f"| {check.what} | {check.found} | {check.limit} | {_OUTCOMES[check.passed]} |")
-    _print_faults(record)
-    sys.exit(any(check.passed is False for check in checks))
+        outcome = "pass" if not check.breaches else "SLOW" if check.load_can_cause else "FAIL"
+        print(f"| {check.what} | {check.found} | {outcome} |")
+    if failed := [check for check in checks if check.breaches]:
+        for check in failed:
+            print(f"\n{check.what}:", *check.breaches[:_SHOWN_BREACHES], sep="\n  ")
+        sys.exit(2 if all(check.load_can_cause for check in failed) else 1)
 
 
-def _print_faults(record: Record) -> None:
-    """A fault's recovery is that of its episode."""
-    kinds = defaultdict(list)
-    for episode, recovery_s in zip(record.episodes, recoveries_s(record), strict=True):
-        for outage in episode:
-            kinds[f"{outage.target} {outage.kind}".capitalize()].append((outage.ended_s - outage.began_s, recovery_s))
-    print("\n| Fault | Count | Longest, s | Median recovery, s | Slowest, s |\n|---|---|---|---|---|")
-    for kind, rows in sorted(kinds.items()):
-        lengths_s, times_s = zip(*rows, strict=True)
-        print(f"| {kind} | {len(rows)} | {max(lengths_s):.0f} | {median(times_s):.1f} | {max(times_s):.1f} |")
+def _print_run(record: Record, run: str, seed: int, took_s: float) -> None:
+    (setting,), outages = record[Setting], record[Outage]
+    lasted_s = max((seen.at_s for seen in record[Seen]), default=0)
+    lasted = f"{lasted_s / 86_400:.0f} days" if run == "year" else f"{lasted_s / 60:.0f} min"
+    print(f"Seed {seed}: {len(outages):,} faults in {lasted}. Times below are in units of {setting.pace.unit_s:g} s.")
+    machine = f"{platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[2]:.1f}"
+    print(f"It took {took_s:.0f} s, and {sum(os.times()[:4]):.0f} s of CPU; {machine}.")
+    if run == "real":
+        lags_s = [lag.ended_s - lag.began_s for lag in record[Lag]]
+        print(f"The plant was kept waiting for {sum(lags_s):.1f} s in all, and at most {max(lags_s, default=0):.1f} s.")
+    else:
+        print(f"Trace {trace(record)}.")
+    print("\n| Target | Faults |\n|---|---|")
+    for target in sorted({outage.target for outage in outages}):
+        kinds = Counter(outage.kind for outage in outages if outage.target is target)
+        print(f"| {target} | {', '.join(f'{kind} {count}' for kind, count in sorted(kinds.items()))} |")
+
+
+def _run(run: str, folder: Path, faults: int, seed: int, log: bool) -> Record:
+    if run == "real":
+        from benchmarks.soak.real.run import MENU, soak
+
+        return soak(folder, Plan(seed, faults, MENU, longest=20, pause=0.3, calm=1))
+    if run == "simulated":
+        pace, plan = simulated.SECONDS, Plan(seed, faults, simulated.MENU, longest=100, pause=1)
+    else:
+        lasts = 365 * 24 * faults / _FAULTS["year"]
+        pace, plan = simulated.HOURS, Plan(seed, faults, simulated.MENU, longest=50, pause=2, lasts=lasts)
+    return simulated.simulate(folder, pace, plan, log=log)
 
 
 if __name__ == "__main__":

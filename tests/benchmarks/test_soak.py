@@ -1,98 +1,63 @@
-"""The soak's verdict is only worth having if each of its checks can fail."""
+"""A short simulation of the whole agent, and proof that its checker can fail."""
 
 import json
-import time
+import os
+import subprocess
+import sys
 from itertools import count, islice
+from pathlib import Path
 
 import pytest
 from paho.mqtt.client import MQTT_ERR_SUCCESS, Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from benchmarks.soak.observer import Observer, remembering_broker
-from benchmarks.soak.plant import CLOCKS, MILL
-from benchmarks.soak.record import Footprint, Heard, Outage, Record
-from benchmarks.soak.schedule import Kind, Target, episodes, without_agent_kills
-from benchmarks.soak.verdict import judge, recoveries_s
+from benchmarks.soak.real.clients import Observer, remembering_broker
 from tests.peers.loopback import eventually
 
-
-@pytest.fixture
-def record():
-    """Ten minutes at one tick a second. The server is frozen for the first 2 s of every 12 s."""
-    heard = [
-        Heard(sensor, seq, seq, good := seq % 12 > 2, seq - 0.1 if good else None, None, seq, True, seq + 0.01)
-        for seq in range(1, 601)
-        for sensor in (*CLOCKS, MILL)
-    ]
-    outages = [[Outage(Target.SERVER, Kind.FREEZE, at_s, at_s + 2)] for at_s in range(0, 600, 12)]
-    footprints = [Footprint(at_s, 200 + at_s % 3, 20, 9) for at_s in range(600)]
-    return Record(dict.fromkeys(CLOCKS, 0.0) | {MILL: 0.5}, 600, heard, outages, footprints)
-
-
-def failures(record):
-    return [check.what for check in judge(record) if check.passed is False]
+CAUGHT_BY = {
+    "a_bad_status_is_ignored": "Wrong, marked good",
+    "a_lease_never_ends": "Old input, marked good: `opcua_clock`",
+    "the_first_good_result_stays_on_show": "Old result, given as live and good",
+    "the_backlog_is_not_read": "Results lost from MQTT",
+    "a_shelving_is_not_announced": "Alarm states that MQTT was not told",
+    "the_drift_field_never_says_alarm": "Gross errors of the hard sensor with no alarm",
+    "the_checkpoint_is_not_read": "Looks at `status` that missed a confirmed action",
+    "actions_are_not_audited": "Confirmed actions not in the audit log",
+    "each_tick_leaks": "Memory, MB",
+}
 
 
-def change(record, sensor, seqs, **fields):
-    record.heard = [one._replace(**fields) if one.sensor == sensor and one.seq in seqs else one for one in record.heard]
+def python(*arguments, hash_seed=0):
+    env = os.environ | {"PYTHONHASHSEED": str(hash_seed)}
+    ran = subprocess.run([sys.executable, *arguments], cwd=Path(__file__).parents[2], env=env, capture_output=True)
+    assert ran.returncode == 0, ran.stderr.decode()
+    return json.loads(ran.stdout)
 
 
-def test_a_clean_run_passes_with_repeats_and_backfill(record):
-    record.heard += [one._replace(live=False, arrived_s=700) for one in record.heard[:40]]
-    assert failures(record) == [] and recoveries_s(record) == pytest.approx([1.01] * 50)
+def test_the_agent_keeps_the_rule_and_a_seed_gives_one_trace():
+    first, second = (python("-m", "tests.benchmarks.planted_bugs", "sound", hash_seed=n)["sound"] for n in (1, 2))
+    assert first["failed"] == {} and first["trace"] == second["trace"]
+    # So short a run may have no gross error that outlasts the other faults.
+    assert set(first["unchecked"]) <= {"Gross errors of the hard sensor with no alarm"}
 
 
-@pytest.mark.parametrize("seq", [1, 300, 600])
-def test_a_lost_result_fails_wherever_it_is(record, seq):
-    record.heard = [one for one in record.heard if (one.sensor, one.seq) != (MILL, seq)]
-    assert failures(record) == ["Missing from `seq`"]
+def test_the_checker_catches_each_planted_bug():
+    outcomes = python("-m", "tests.benchmarks.planted_bugs", *CAUGHT_BY)
+    assert [bug for bug, check in CAUGHT_BY.items() if check not in outcomes[bug]["failed"]] == []
 
 
-def test_a_number_given_to_another_result_fails(record):
-    record.heard.append(record.heard[100]._replace(content=0))
-    assert failures(record) == ["`seq` reused or out of step with time"]
-
-
-@pytest.mark.parametrize(("clock", "age_s"), [*zip(CLOCKS, (1.4, 1.6, 6.6), strict=True)])
-def test_one_good_result_from_old_input_fails_even_as_backfill(record, clock, age_s):
-    change(record, clock, [9], value=9 - age_s, live=False)
-    assert failures(record) == [f"Oldest input of a good result, `{clock}`"]
-
-
-@pytest.mark.parametrize("fields", [{"good": False}, {"live": False}])
-@pytest.mark.parametrize("sensor", [CLOCKS[0], MILL])
-def test_a_sensor_that_is_not_good_and_live_before_the_next_fault_has_not_recovered(record, sensor, fields):
-    change(record, sensor, range(12, 24), **fields)
-    assert failures(record) == ["Slowest recovery, beyond warm-up"]
-
-
-def test_a_recovery_after_more_than_ten_seconds_fails(record):
-    record.episodes[1:3] = [record.episodes[1] + [Outage(Target.BROKER, Kind.KILL, 12, 13)]]
-    change(record, CLOCKS[1], range(12, 24), good=False)
-    assert failures(record) == ["Slowest recovery, beyond warm-up"] and max(recoveries_s(record)) == pytest.approx(
-        13.01
-    )
-
-
-def test_leaks_too_few_faults_and_a_crash_fail(record):
-    record.footprints = [Footprint(at_s, 200 + at_s / 100, at_s // 60, at_s // 60) for at_s in range(600)]
-    record.episodes.pop()
-    record.mishaps.append("the agent had exited")
-    assert [what.split()[0] for what in failures(record)] == ["Kills", "Crashes,", "Resident", "Descriptors", "Threads"]
-
-
-def test_a_seed_gives_the_same_faults_of_every_kind():
-    first = list(islice(episodes(3), 100))
-    assert first == list(islice(episodes(3), 100)) != list(islice(episodes(4), 100))
-    kinds = {(fault.target, fault.kind) for episode in first for fault in episode}
-    later = {(fault.target, fault.kind) for episode in first for fault in without_agent_kills(episode)}
-    assert len(kinds) == 7 and kinds - later == {(Target.AGENT, Kind.KILL)}
+@pytest.mark.parametrize("part", ["checker", "consumers", "field"])
+def test_what_judges_the_agent_shares_no_code_with_it(part):
+    modules = python("-c", f"import json, sys, benchmarks.soak.{part}; print(json.dumps([*sys.modules]))")
+    assert [name for name in modules if name.startswith("edge_agent")] == []
 
 
 async def test_the_observer_hears_all_that_a_broker_acknowledged_before_it_was_killed(tmp_path):
-    result = {"sensor": "a", "time": "2026-03-14T08:00:00Z", "quality": "bad", "value": None, "reason": None}
-    acknowledged, seqs = set(), count(1)
-    with remembering_broker(tmp_path) as broker, Observer(broker, 0, time.time) as observer:
+    acknowledged, heard, seqs = set(), set(), count(1)
+    with (
+        remembering_broker(tmp_path) as broker,
+        Observer(broker, ("results",), lambda _, payload: heard.add(int(payload)), list) as observer,
+    ):
         await eventually(observer.ready.is_set)
         broker.save()
         await eventually((tmp_path / "mosquitto.db").exists)
@@ -104,11 +69,11 @@ async def test_the_observer_hears_all_that_a_broker_acknowledged_before_it_was_k
             enough = len(acknowledged) + 50
             while len(acknowledged) < enough or not observer.ready.is_set():
                 for seq in islice(seqs, 2):
-                    seq_of[agent.publish("softsensors/a", json.dumps(result | {"seq": seq}), 1).mid] = seq
+                    seq_of[agent.publish("results", seq, 1).mid] = seq
                 agent.loop(0.01)
             broker.kill()
             while agent.loop_read() == MQTT_ERR_SUCCESS and agent.socket():
                 pass
             await eventually(lambda: not observer.ready.is_set())
             broker.start()
-        await eventually(lambda: acknowledged <= {heard.seq for heard in observer.heard})
+        await eventually(lambda: acknowledged <= heard)

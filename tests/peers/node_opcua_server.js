@@ -13,6 +13,7 @@ let server;
 let player;
 let serviceLevel = 255;
 let stalled = { ids: [], held: [] };
+let disowned = {};
 let transportLimits;
 
 const variant = (type, value) =>
@@ -77,6 +78,10 @@ function add(id, spec) {
     if (data.sourceTimestamp && spec.refuses_timestamps) return done(null, ua.StatusCodes.BadWriteNotSupported);
     write(context, data, range, (error, status) => {
       if (status.isGood()) writes.push([id, data.value.value]);
+      // A file outlasts a kill.
+      if (status.isGood() && options.write_log) {
+        fs.appendFileSync(options.write_log, `${JSON.stringify([id, data.value.value, Date.now()])}\n`);
+      }
       done(error, data.value.value > spec.clamps_above ? ua.StatusCodes.GoodClamped : status);
     });
   };
@@ -145,12 +150,13 @@ const commands = {
       row += 1;
     }, period_ms);
   },
-  // The rows go by the time of day, so the process moves on while the server is down. `clock` is that time in seconds.
-  follow: ({ clock, ids, rows, since_ms, row_ms, scan_ms }) => {
+  // From now on `follow` gives each of these tags a false value, with this status.
+  disown: (statuses) => (disowned = statuses),
+  // The rows go by the time of day, so the process moves on while the server is down.
+  follow: ({ ids, rows, since_ms, row_ms, scan_ms }) => {
     const scan = () => {
-      const now = Date.now();
-      set(clock, { value: now / 1000 });
-      ids.forEach((id, column) => set(id, { value: rows[Math.floor((now - since_ms) / row_ms) % rows.length][column] }));
+      const row = rows[Math.floor((Date.now() - since_ms) / row_ms) % rows.length];
+      ids.forEach((id, column) => set(id, { value: id in disowned ? -1 - row[column] : row[column], status: disowned[id] }));
     };
     clearInterval(player);
     player = setInterval(scan, scan_ms);

@@ -1,0 +1,69 @@
+"""No confirmed action is lost. It is in the audit log, and `status` shows its effect until another changes that."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+
+from benchmarks.soak.checker.check import Check, none_of
+from benchmarks.soak.checker.history import History
+from benchmarks.soak.record import Action, Audited, Output, Record, Seen, Status
+from benchmarks.soak.schedule import Kind, Target
+from benchmarks.soak.truth import CLOCKS
+
+
+def checks(record: Record, history: History) -> Iterator[Check]:
+    # OPC UA cannot say that an action is not on the disk.
+    actions = [
+        action._replace(outcome="unsaved")
+        if action.way == "OPC UA" and history.full_disk.meeting(action.asked_s, action.answered_s)
+        else action
+        for action in record[Action]
+    ]
+    confirmed = [action for action in actions if action.outcome == "confirmed"]
+    counts = Counter(one.command if one.way == "socket" else f"{one.command} by {one.way}" for one in confirmed)
+    yield Check("Confirmed actions", ", ".join(f"{command} {count:,}" for command, count in sorted(counts.items())))
+
+    entries = sorted(((at_s, one) for one in record[Audited] for at_s in history.times_s(one.label_s)), key=_first)
+
+    def is_audited(action: Action) -> bool:
+        first, last = (bisect_left(entries, at_s, key=_first) for at_s in (action.asked_s - 0.01, action.answered_s))
+        return any(action.audited.items() <= one.entry.items() for _, one in entries[first:last])
+
+    unaudited = [action for action in confirmed if not (action.audited and is_audited(action))]
+    yield none_of("Confirmed actions not in the audit log", unaudited, len(confirmed))
+    yield _undone(actions, record[Status], history)
+
+    flows = [one for one in record[Seen] if one.output is Output.MQTT and one.sensor not in CLOCKS and one.value]
+    adapted = sum(one.value != one.raw for one in flows)
+    yield Check("Estimates corrected by samples", f"{adapted:,} of {len(flows):,}", [] if adapted else ["none"])
+
+
+def _undone(actions: list[Action], statuses: list[Status], history: History) -> Check:
+    standing: dict[str, Action] = {}
+    breaches, looks = [], 0
+    for event in sorted([*actions, *statuses], key=lambda event: (event.asked_s, event.answered_s)):
+        if isinstance(event, Action):
+            for fact, value in event.sets.items():
+                if event.outcome == "confirmed" and value is not None:
+                    standing[fact] = event
+                elif event.outcome != "refused" or event.command == "reload":  # A restart would read its file.
+                    standing.pop(fact, None)
+            continue
+        for fact, action in list(standing.items()):
+            if event.answered_s < action.asked_s + action.lasts_s and not _loses_time(action, event, history):
+                looks += 1
+                found, value = event.facts[fact], action.sets[fact]
+                if value not in (found if fact == "samples" else [found]):
+                    breaches.append((standing.pop(fact), event))
+    return none_of("Looks at `status` that missed a confirmed action", breaches, looks)
+
+
+def _loses_time(action: Action, status: Status, history: History) -> bool:
+    """Only the wall clock runs through a reboot, so a wrong one may then end a shelf or a window early."""
+    reboots = history.spans((Target.AGENT, Kind.REBOOT)).meeting(action.asked_s, status.answered_s)
+    steps, reach_s = history.spans(Target.CLOCK), 15 * history.pace.unit_s
+    return action.lasts_s < float("inf") and any(steps.meeting(a_s - reach_s, b_s + reach_s) for a_s, b_s in reboots)
+
+
+def _first(pair: tuple) -> float:
+    return pair[0]

@@ -1,0 +1,56 @@
+"""The agent never crashes, recovers by itself, and keeps its memory level."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+
+from benchmarks.soak.checker.check import Check, none_of
+from benchmarks.soak.checker.history import History
+from benchmarks.soak.record import Footprint, Mishap, Outage, Output, Record, Recovery, Seen
+from benchmarks.soak.schedule import ENDS_A_LIFE, Kind, Target
+
+RECOVERY = 10  # In units, from the end of an episode's last fault. A killed agent's start counts.
+LEVEL_MB = 2.0
+_LEAST_FOOTPRINTS = 60
+
+
+def checks(record: Record, history: History) -> Iterator[Check]:
+    yield Check("Crashes, tracebacks, broken protocol", str(len(record[Mishap])), record[Mishap])
+    recoveries, unit_s = record[Recovery], history.pace.unit_s
+    yield none_of("Episodes with no recovery", [one for one in recoveries if one.took_s == math.inf], len(recoveries))
+    took = [one.took_s / unit_s for one in recoveries] or [math.inf]
+    slow = [one for one in recoveries if one.took_s > RECOVERY * unit_s]
+    yield Check("Recovery", f"median {median(took):.1f}, slowest {max(took):.1f}, limit {RECOVERY}", slow, True)
+    yield _skipped(record, history)
+    yield from _memory(record)
+
+
+def _skipped(record: Record, history: History) -> Check:
+    period_s, causes = history.pace.period_s, history.spans(Target.AGENT, Target.CLOCK, (Target.DISK, Kind.FULL))
+    results = [seen for seen in record[Seen] if (seen.output, seen.sensor) == (Output.MQTT, "mqtt_clock")]
+    ticks_s = sorted({at_s for seen in results for at_s in history.times_s(seen.label_s) if at_s < seen.at_s})
+    gaps = [(a_s, b_s) for a_s, b_s in pairwise(ticks_s) if b_s - a_s > 1.5 * period_s and not causes.meeting(a_s, b_s)]
+    return none_of("Ticks skipped with no fault to blame", gaps, len(ticks_s))._replace(load_can_cause=True)
+
+
+def _memory(record: Record) -> Iterator[Check]:
+    """Of the last life, whose first third is left out, since its caches fill then."""
+    lives_s = [one.ended_s for one in record[Outage] if one.target is Target.AGENT and one.kind in ENDS_A_LIFE]
+    born_s = max(lives_s, default=0)
+    life = [one for one in record[Footprint] if one.at_s > born_s]
+    settled = life[len(life) // 3 :]
+    if len(settled) < _LEAST_FOOTPRINTS:
+        yield Check("Memory", "the run is too short to tell")
+        return
+    early, late = settled[: len(settled) // 4], settled[-(len(settled) // 4) :]
+    faults = sum(one.began_s > settled[0].at_s for one in record[Outage])
+    # A thread pool grows on demand, up to its limit.
+    for what, name, most in (
+        ("Memory, MB", "rss_mb", LEVEL_MB),
+        ("Descriptors", "descriptors", 2),
+        ("Threads", "threads", 2),
+    ):
+        before, after = (median(getattr(one, name) for one in part) for part in (early, late))
+        found = f"{before:.4g} → {after:.4g} through {faults:,} faults; limit +{most:g}"
+        yield Check(what, found, [after - before] if after - before > most else [])

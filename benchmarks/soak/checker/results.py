@@ -1,0 +1,69 @@
+"""No confirmed result is lost. One that any output has shown is confirmed, and must reach all three that store."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from benchmarks.soak.checker.check import Check, none_of
+from benchmarks.soak.checker.history import History
+from benchmarks.soak.record import Change, Output, Record, Seen
+from benchmarks.soak.schedule import Kind, Target
+
+_RECORDER_LOSES_S = 5
+
+
+def checks(record: Record, history: History) -> Iterator[Check]:
+    reached = defaultdict(set)
+    for seen in record[Seen]:
+        if seen.label_s is not None and (seen.model or seen.value is not None):
+            reached[seen.sensor, seen.label_s].add(seen.output)
+    for output in (Output.MQTT, Output.SPARKPLUG, Output.RECORDER):
+        missing = [tick for tick, outputs in reached.items() if output not in outputs]
+        lost = [tick for tick in missing if not _may_be_lost(history, output, tick[1])]
+        remark = f"; {len(missing) - len(lost):,} more as the manual allows"
+        yield none_of(f"Results lost from {output}", lost, len(reached), remark)
+    yield numbering("results", [seen for seen in record[Seen] if seen.output is Output.MQTT], history)
+
+
+def numbering(what: str, messages: list[Seen] | list[Change], history: History) -> Check:
+    """`seq` counts from 1 for each sensor, rises with time, and is repeated only with the same content."""
+    numbered, breaches, repeats = defaultdict(dict), [], 0
+    for message in messages:
+        content = message._replace(at_s=0, live=False) if isinstance(message, Seen) else message
+        first = numbered[message.sensor].setdefault(message.seq, content)
+        repeats += first is not content
+        if first != content:
+            breaches.append(("reused", first, content))
+    # Where a power cut or a full disk leaves it unsure what was sent, it jumps.
+    jumps = history.spans((Target.AGENT, Kind.REBOOT), (Target.DISK, Kind.FULL))
+    for by_seq in numbered.values():
+        times_s = {seq: history.times_s(message.label_s) or [0] for seq, message in by_seq.items()} | {0: [0]}
+        for low, high in pairwise(sorted(times_s)):
+            earliest_s, latest_s = times_s[low][0], times_s[high][-1] + history.pace.period_s
+            if earliest_s > latest_s:
+                breaches.append(("out of order", by_seq[low], by_seq[high]))
+            if high > low + 1 and not jumps.meeting(earliest_s, latest_s):
+                breaches.append(("gap", by_seq.get(low), by_seq[high]))
+    return none_of(f"Gaps or reuse in the `seq` of {what}", breaches, len(messages), f"; {repeats:,} repeats")
+
+
+def _may_be_lost(history: History, output: Output, label_s: float) -> bool:
+    pace = history.pace
+    if output is Output.RECORDER and pace.period_s >= 5 and round(label_s + history.setting.epoch_s, 3) % pace.period_s:
+        return True  # The early result of a slow sensor is not recorded.
+    if output is Output.RECORDER and history.is_set_back_over(label_s):
+        return True  # Where a time occurs twice, the recorder shows the later ticks, and they may have a gap.
+    working_s = pace.period_s + history.setting.storing_s
+    if output is Output.RECORDER:
+        working_s += max(_RECORDER_LOSES_S, pace.unit_s / 2)
+    for at_s in history.times_s(label_s):
+        if history.comes_within(history.kills, at_s, working_s):
+            return True
+        # The outbox loses only what it can neither store nor send.
+        near_s = at_s - 10 * pace.unit_s, at_s + 3 * pace.unit_s
+        troubles = history.spans(Target.BROKER, Target.AGENT, (Target.DISK, Kind.HANG))
+        unsent = output is Output.RECORDER or troubles.meeting(*near_s) or history.reloads.meeting(*near_s)
+        full = history.full_disk
+        if unsent and (full.meeting(at_s, at_s) or history.comes_within(full, at_s, working_s)):
+            return True
+    return False
