@@ -1,7 +1,5 @@
 """The `edge-agent` command: its table of commands and its exit codes."""
 
-import atexit
-import gc
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -42,9 +40,6 @@ COMMANDS = (
     "export",
     "simulate",
 )
-# The others never mind a pause, and would spend a fifth of their start on collections that find nothing.
-_LIVE = "run", "demo", "simulate"
-_OBJECTS_PER_COLLECTION = 200_000
 
 
 class _EachOptionOnce(TyperCommand):
@@ -83,12 +78,8 @@ def build_app(first_word: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Or Python takes a tenth of a second to look for garbage in a process that is ending.
-    first_word = sys.argv[1] if len(sys.argv) > 1 else None
-    if first_word not in _LIVE:
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
-        build_app(first_word)(prog_name="edge-agent")
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="edge-agent")
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

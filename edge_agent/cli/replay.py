@@ -6,11 +6,13 @@ from typing import Annotated
 from edge_agent.cli.options import DataArgument, option, with_options
 from edge_agent.cli.terminal import tell
 from edge_agent.errors import InputError
+from edge_agent.heap import one_large_job
 from edge_agent.historian.options import ReadOptions
 from edge_agent.replay.options import ReplayOptions
 
 
 @with_options(options=ReplayOptions, reading=ReadOptions)
+@one_large_job()
 def command(
     data: DataArgument,
     out: Annotated[Path, option("OUT.csv", "The results: one row per tick and sensor.")],
