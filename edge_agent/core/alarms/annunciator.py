@@ -34,8 +34,6 @@ class _Alarms(dict[Cause, Alarm]):
 class Annunciator:
     """Each method returns the changes that it made, oldest first."""
 
-    __slots__ = ("_conditions", "alarms", "shelf_ends_ns", "suspects")
-
     def __init__(self, sensor: str) -> None:
         self.alarms = _Alarms(sensor)
         self.shelf_ends_ns: dict[Cause, int] = {}  # Steady time, which a step of the clock does not move.
