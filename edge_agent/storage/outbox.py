@@ -20,7 +20,7 @@ from isal import isal_zlib
 from edge_agent.errors import InputError
 from edge_agent.storage.atomic import sync_to_disk
 from edge_agent.storage.formats import Format, OtherVersionError
-from edge_agent.storage.high_water import HighWater
+from edge_agent.storage.high_water import POWER_CUT_MARGIN, HighWater
 from edge_agent.storage.salvage import UNREADABLE, move_aside, open_damaged, readable_rows
 from edge_agent.storage.sqlite_file import (
     PAGE_BYTES,
@@ -91,7 +91,7 @@ class Outbox:
         self._counts: dict[str, int] = {}
         self._counted = 0  # Their sum.
         self._unsaved: dict[str, int] = {}
-        self._counts_unread = False  # The start could not read the file, whose counts `_skipped` has since replaced.
+        self._counts_void = False  # `_skipped` has taken the place of the counts that are in the file.
         self._delivered: set[tuple[Lane, int]] = set()
         self._shrunk: dict[tuple[Lane, int], Sequence[Entry]] = {}
 
@@ -106,13 +106,16 @@ class Outbox:
         except _FAILURES as error:
             if is_busy(error):
                 raise InputError(f"{self.path} is in use by another agent. Give each its own `state_dir`.") from None
-            self.last_id, self._skipped, self._counts_unread = 0, 0, True
+            self.last_id, self._skipped, self._counts_void = 0, 0, True
             self._give_up(error)
         unsure = self._high_water.beyond(None if self.fault or self.loss else self.last_id)
         if unsure and not (self._high_water.power_cut or self.fault or self.loss):
             self.loss = f"{self.path} was damaged or incomplete at the start. Results that waited in it may be lost."
         self.last_id = max(self.last_id + unsure, self._newest_saved_id)
         self._skipped += unsure
+        if unsure > POWER_CUT_MARGIN * self._high_water.power_cut:
+            # A run that could not use this file may have lifted every series to the mark, however far behind it was.
+            self._skipped, self._counts, self._counted, self._counts_void = self.last_id, {}, 0, True
         self._commit()
         self.sync()
         return unsure
@@ -240,7 +243,7 @@ class Outbox:
         finally:
             # After the commit, or a kill between the two would leave a gap.
             self._high_water.write(self.last_id)
-        self.waiting, self.fault, self._counts_unread = waiting - dropped, None, False
+        self.waiting, self.fault, self._counts_void = waiting - dropped, None, False
         self.trimmed += dropped
         self._unsaved.clear()
         self._shrunk.clear()
@@ -249,7 +252,7 @@ class Outbox:
 
     def _write_state(self, db: sqlite3.Connection, waiting: int) -> None:
         counts = self._unsaved | {_SUM: self._counted + self.last_id + self._skipped + waiting}
-        if self._counts_unread:
+        if self._counts_void:
             db.execute("DELETE FROM counts")
         # One statement for all sensors, since each statement gives up and retakes the interpreter's lock.
         db.execute("REPLACE INTO counts SELECT key, value FROM json_each(?)", (json.dumps(counts),))

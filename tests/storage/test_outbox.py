@@ -67,6 +67,13 @@ def test_a_start_on_a_full_disk_leaves_a_file_that_the_next_start_finds_whole(ki
         assert not outbox.loss and numbers(add(outbox, 1, ["air", "dp"])) == [201, 202] and outbox.waiting == 203
 
 
+def test_no_number_comes_twice_after_a_run_that_could_store_nothing(killed):
+    with patch("sqlite3.connect", side_effect=sqlite3.OperationalError("database or disk is full")):
+        sent = numbers(add(opened(killed), 2, lane=Lane.ALARMS))
+    with closing(opened(killed)) as outbox:
+        assert [*sent, *numbers(add(outbox, 1, lane=Lane.ALARMS))] == [201, 202, 203]
+
+
 def test_a_power_cut_skips_the_numbers_that_may_have_been_sent(killed, monkeypatch):
     monkeypatch.setattr(high_water, "boot_id", lambda: "next-boot")
     with closing(opened(killed)) as outbox:
