@@ -25,9 +25,9 @@ def command(
 ) -> None:
     """Run history through the live engine, and write what it would have published."""
     from edge_agent.api.history import read_for_replay, settings_of
-    from edge_agent.replay.results_file import write_stretch
+    from edge_agent.replay.results_file import write_stretches
     from edge_agent.replay.summary import Summary
-    from edge_agent.replay.traces import stretches
+    from edge_agent.replay.traces import Trace, stretches
     from edge_agent.storage.model_file import load_model
     from edge_agent.storage.output_file import TABLE, replacing, require_writable, require_writable_report
 
@@ -47,11 +47,14 @@ def command(
     sensors, tables = read_for_replay(data, sensors, options, reading, tell, has_config=model is None)
 
     summaries = {settings.name: Summary(settings) for settings in sensors}
+
+    def summarised(traces: list[Trace]) -> list[Trace]:
+        for trace in traces:
+            summaries[trace.settings.name].add(trace)
+        return traces
+
     with replacing(out) as file:
-        for number, traces in enumerate(stretches(sensors, tables)):
-            write_stretch(file.buffer, traces, has_time=tables[0].has_time, first=number == 0)
-            for trace in traces:
-                summaries[trace.settings.name].add(trace)
+        write_stretches(file.buffer, map(summarised, stretches(sensors, tables)), has_time=tables[0].has_time)
     for summary in summaries.values():
         tell(summary.text(has_time=tables[0].has_time))
     if report:

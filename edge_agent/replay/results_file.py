@@ -1,12 +1,14 @@
 """Traces as a table and as CSV."""
 
-from collections.abc import Callable, Sequence
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from io import BytesIO
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
+from polars.lazyframe.in_process import InProcessQuery
 
 from edge_agent.core.reasons import suspect_name
 from edge_agent.core.records import Records, joined
@@ -17,12 +19,28 @@ from edge_agent.kernels import Ints
 from edge_agent.phrases import as_text
 from edge_agent.replay.traces import Trace, reason_of
 
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.3fZ"
 
-def write_stretch(file: BinaryIO, traces: Sequence[Trace], *, has_time: bool, first: bool) -> None:
-    results = results_frame(traces, has_time=has_time, shown=as_text)
-    # Polars could write the file itself, but would not say why a write failed.
-    results.write_csv(text := BytesIO(), include_header=first, datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ")
-    file.write(text.getbuffer())
+
+def write_stretches(file: BinaryIO, stretches: Iterable[Sequence[Trace]], *, has_time: bool) -> None:
+    """Polars writes each on threads of its own while the engine makes the next."""
+    writing = None
+    for number, traces in enumerate(stretches):
+        results = results_frame(traces, has_time=has_time, shown=as_text).lazy()
+        sink = results.sink_csv(file, include_header=not number, datetime_format=_TIME_FORMAT, lazy=True)
+        _finish(writing)
+        writing = sink.collect(background=True)
+    _finish(writing)
+
+
+def _finish(writing: InProcessQuery | None) -> None:
+    try:
+        if writing is not None:
+            writing.fetch_blocking()
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if found := re.search(r"os error (\d+)", str(error)):  # Polars gives the cause only as text.
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from None
+        raise
 
 
 def results_frame(traces: Sequence[Trace], *, has_time: bool, shown: Callable[[str], str] = str) -> pl.DataFrame:

@@ -131,3 +131,10 @@ def test_a_slip_is_explained_and_nothing_is_lost(tmp_path, arguments, message):
     with pytest.raises(InputError, match=message):
         replay(*arguments.split())
     assert (tmp_path / "out.csv").read_text() == "earlier results"
+
+
+def test_a_full_disk_is_named_whichever_stretch_meets_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(traces, "_ROWS_PER_STRETCH", 70)
+    write(tmp_path / "in.csv", history(200))
+    with pytest.raises(InputError, match="Cannot write /dev/full: No space left on device"):
+        replay("in.csv", "--model", "mill.npz", "--out", "/dev/full")
