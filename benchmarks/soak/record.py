@@ -115,6 +115,7 @@ class Footprint(NamedTuple):
     rss_mb: float
     descriptors: int
     threads: int
+    blocks: int = 0  # That Python has allocated. Only the simulation can tell.
 
 
 class Lag(NamedTuple):

@@ -7,6 +7,7 @@ import random
 import resource
 import select
 import socket
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -189,7 +190,7 @@ class World:
         if self.agent:
             rss_mb = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
             descriptors = len(os.listdir("/proc/self/fd")) - len(self._wires)  # noqa: PTH208
-            self.note(Footprint(self.now_s(), rss_mb, descriptors, 1))
+            self.note(Footprint(self.now_s(), rss_mb, descriptors, 1, sys.getallocatedblocks()))
 
     def finish(self) -> None:
         self.finished = True
