@@ -47,7 +47,7 @@ _STRETCH = 1000
 class Life:
     def __init__(self, world: World, report: Callable[[], None], hand_over: Callable[[], NoReturn] | None) -> None:
         """`report` passes the world's notes on. `hand_over` ends the process; without it, only a stop ends a life."""
-        self.held = False
+        self.held = self._in_wait = False
         self._world = world
         self._report = report
         self._hand_over = hand_over
@@ -82,9 +82,20 @@ class Life:
         self._loop.call_soon_threadsafe(self._main.cancel)
 
     def strike(self, kind: Kind, then: Callable[[float], None]) -> None:
+        """Every other kill lies in wait for an action or an alarm change, when there is most to lose."""
         world = self._world
-        self._strike, self._strike_by_ns = (kind, then), world.now_ns + 2 * self._unit_ns
-        self._calls_left = world.rng.randrange(_MOST_CALLS)
+        self._in_wait = kind is Kind.KILL and world.rng.random() < 0.5
+        self._strike, self._strike_by_ns = (kind, then), world.now_ns + (5 if self._in_wait else 2) * self._unit_ns
+        if not self._in_wait:
+            self._arm(_MOST_CALLS)
+
+    def notice_news(self) -> None:
+        if self._strike and self._in_wait:
+            self._in_wait = False
+            self._arm(_MOST_CALLS // 5)
+
+    def _arm(self, most_calls: int) -> None:
+        self._calls_left = self._world.rng.randrange(most_calls)
         sys.setprofile(self._count_down)
 
     def _count_down(self, frame: FrameType, event: str, _: object) -> None:

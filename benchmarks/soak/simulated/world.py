@@ -58,7 +58,7 @@ class World:
         )
         self.write_config(config, at_restart=config)
         self.storm = Storm(self, plan, config)
-        Client(self._peers[Target.BROKER], None, SUBSCRIPTIONS, self.storm.subscriber.hear)
+        Client(self._peers[Target.BROKER], None, SUBSCRIPTIONS, self._hear)
         self.after(0, self.storm.start)
         self._tend()
 
@@ -128,12 +128,19 @@ class World:
         if not (state := self.config.with_name("state")).exists():
             self.after(0, then, {})
             return
+        if self.agent and command != "status":
+            self.agent.notice_news()
         with socket_address(state) as address:
             self._call(address, json.dumps(request).encode() + b"\n", partial(_reply, then))
 
     def get(self, path: str, then: Callable[[str | None], None]) -> None:
         request = f"GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n"
         self._call(address_of(_DASHBOARD_PORT), request.encode(), partial(_page, then))
+
+    def _hear(self, topic: str, payload: bytes) -> None:
+        self.storm.subscriber.hear(topic, payload)
+        if self.agent and topic.endswith("/alarm"):
+            self.agent.notice_news()
 
     def _call(self, address: str, request: bytes, then: Callable[[bytes], None]) -> None:
         """`then` gets all that came before the agent hung up."""
