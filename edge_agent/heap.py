@@ -13,11 +13,18 @@ from contextlib import contextmanager, suppress
 
 _WORTH_VALUES = 2_000_000
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_LARGE_BYTES = 4 * 2**20
 
 
 def return_memory() -> None:
     _call("malloc_trim", 0)
+
+
+def always_return_large_blocks() -> None:
+    """Once it has freed a large block, glibc would keep one of that size in the heap of each thread that asks again."""
+    _call("mallopt", _M_MMAP_THRESHOLD, _LARGE_BYTES)
+    _call("mallopt", _M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)
 
 
 def return_memory_after(columns: int, rows: int) -> None:

@@ -13,6 +13,7 @@ from argon2.exceptions import InvalidHashError, VerificationError
 
 from edge_agent.core.roles import Role, User
 from edge_agent.errors import InputError, why_unreadable
+from edge_agent.heap import always_return_large_blocks
 from edge_agent.storage.atomic import write_atomically
 from edge_agent.storage.formats import Format, OtherVersionError
 
@@ -49,6 +50,7 @@ def hash_password(name: str, password: str) -> str:
 
 
 def is_password(user: User, password: str) -> bool:
+    always_return_large_blocks()
     try:
         return _HASHER.verify(user.password_hash, _typed(password))
     except (VerificationError, InvalidHashError):
