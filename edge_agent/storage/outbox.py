@@ -8,7 +8,7 @@ import json
 import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from enum import StrEnum
 from operator import itemgetter
@@ -82,6 +82,8 @@ class Outbox:
         self.ruined = 0  # Messages that damage took.
         self.fault: str | None = None  # Why nothing can be stored at present.
         self.loss: str | None = None  # What was found damaged.
+        self.told: dict[str, str] = {}  # At the start: the state that its last change gave each alarm, unless normal.
+        self._unsaved_states: dict[str, str | None] = {}
         self._max_pages = max_bytes // PAGE_BYTES
         self._high_water = HighWater(path.with_suffix(".seq"))
         self._db: sqlite3.Connection | None = None
@@ -103,6 +105,7 @@ class Outbox:
             self.last_id, self._skipped, _ = _state(db)
             self._counts = _counts(db)
             self._counted = sum(self._counts.values())
+            self.told = {str(alarm): str(state) for alarm, state in db.execute("SELECT alarm, state FROM told")}
         except _FAILURES as error:
             if is_busy(error):
                 raise InputError(f"{self.path} is in use by another agent. Give each its own `state_dir`.") from None
@@ -120,8 +123,9 @@ class Outbox:
         self.sync()
         return unsure
 
-    def append(self, lane: Lane, entries: Sequence[Entry]) -> Batch:
-        """Give each entry its `seq` and store them."""
+    def append(self, lane: Lane, entries: Sequence[Entry], states: Mapping[str, str | None] | None = None) -> Batch:
+        """Give each entry its `seq` and store them, with the states in which they leave their alarms."""
+        self._unsaved_states.update(states or {})
         numbered, counts, unsaved, skipped = [], self._counts, self._unsaved, self._skipped
         ending = "" if lane is Lane.RESULTS else f"/{lane}"
         for sensor, message in entries:
@@ -190,6 +194,7 @@ class Outbox:
             PRAGMA synchronous = NORMAL;
             PRAGMA wal_autocheckpoint = {log_pages};
             PRAGMA journal_size_limit = {(log_pages + 10) * (PAGE_BYTES + 24)};
+            CREATE TABLE IF NOT EXISTS told (alarm TEXT PRIMARY KEY, state TEXT) WITHOUT ROWID;
         """
         try:
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -246,6 +251,7 @@ class Outbox:
         self.waiting, self.fault, self._counts_void = waiting - dropped, None, False
         self.trimmed += dropped
         self._unsaved.clear()
+        self._unsaved_states.clear()
         self._shrunk.clear()
         self._delivered.clear()
         return True
@@ -256,6 +262,9 @@ class Outbox:
             db.execute("DELETE FROM counts")
         # One statement for all sensors, since each statement gives up and retakes the interpreter's lock.
         db.execute("REPLACE INTO counts SELECT key, value FROM json_each(?)", (json.dumps(counts),))
+        if self._unsaved_states:
+            db.execute("REPLACE INTO told SELECT key, value FROM json_each(?)", (json.dumps(self._unsaved_states),))
+            db.execute("DELETE FROM told WHERE state IS NULL")
         db.execute("UPDATE state SET last_id = ?, skipped = ?, waiting = ?", (self.last_id, self._skipped, waiting))
 
     def _trim(self, db: sqlite3.Connection) -> int:

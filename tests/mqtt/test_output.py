@@ -180,6 +180,16 @@ async def test_alarm_changes_stay_in_order_across_an_outage_and_go_before_old_re
     assert [message.topic for message in scada.heard if message.topic != STATUS][:2] == [ALARM, ALARM]
 
 
+async def test_a_start_tells_subscribers_of_alarms_that_the_checkpoint_has_otherwise(broker, scada, tmp_path):
+    raised, acknowledged = alarm_changes(Event.RAISED, Event.ACKNOWLEDGED)
+    await leave_backlog(broker, tmp_path, [1], alarms=[raised])
+    for restored, heard in (([raised], 1), ([acknowledged], 2), ([], 3), ([], 3)):
+        output = json_output(broker, tmp_path, publish={"backfill_delay": "1ms"})
+        async with publishing(output, alarms=restored):
+            await eventually(lambda: len(scada.json(ALARM)) == heard and not counter(output, "unstored"))  # noqa: B023
+    assert column(scada.json(ALARM), "state") == ["active", "acknowledged", "normal"]
+
+
 async def test_the_size_cap_drops_the_oldest_and_counts_them(broker, scada, tmp_path):
     small = {"max_backlog": "100kB"}
     full = await leave_backlog(broker, tmp_path, range(1, 1001), alarms=alarm_changes(Event.RAISED), publish=small)

@@ -55,7 +55,8 @@ async def test_only_the_refused_topic_waits_and_nothing_is_sent_twice(guarded, t
             await eventually(lambda: scada.json("softsensors/dp/alarm") and counter(output, "backlog") == 102)
             assert 'refuses messages to "softsensors/air' in output.warnings()[0]
 
-        async with publishing(json_output(guarded, tmp_path, version="5"), BOTH) as output:
+        standing = alarm_changes(Event.RAISED)
+        async with publishing(json_output(guarded, tmp_path, version="5"), BOTH, alarms=standing) as output:
             # Both lanes, since an access list that changes amid one window of messages lets the later ones go first.
             await eventually(lambda: "1 other topic" in str(output.warnings()))
             await guarded.deny()

@@ -59,14 +59,19 @@ def _untold(output: Output, changes: list[Change], views: list[Shown], history: 
             while oldest and lasts_s[oldest - 1] >= shown.from_s:
                 oldest -= 1
             state = shown.states.get(alarm, "normal")
-            if state not in states[oldest : newest + 1] and not _may_be_lost(history, firsts_s[oldest], shown):
+            if state not in states[oldest : newest + 1] and not _may_be_lost(history, output, firsts_s[oldest], shown):
                 breaches.append((alarm, f"{shown.output} had it {state} at {shown.to_s:.3f}", log[oldest - 1 : oldest]))
     return none_of(f"Alarm states that {output} was not told", breaches, len(views) * bool(changes))
 
 
-def _may_be_lost(history: History, since_s: float, shown: Shown) -> bool:
-    """A change may be dropped by a full disk, or not yet stored at a kill. The next start must put that right."""
+def _may_be_lost(history: History, output: Output, since_s: float, shown: Shown) -> bool:
+    """A full disk may drop a change, and a kill one that is not yet stored. The next start must then tell MQTT.
+
+    The recorder only logs what happened, so there the loss stands until the alarm's next change.
+    """
     working_s = history.pace.period_s + history.setting.storing_s
-    return history.comes_within(history.kills, shown.from_s, working_s) or bool(
-        history.full_disk.meeting(since_s, shown.to_s + working_s)
-    )
+    if history.full_disk.meeting(since_s, shown.to_s + working_s):
+        return True
+    if output is Output.RECORDER and history.kills.meeting(since_s, shown.to_s):
+        return True
+    return history.comes_within(history.kills, shown.from_s, working_s)

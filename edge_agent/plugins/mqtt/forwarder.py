@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
-from time import monotonic_ns
+from time import monotonic_ns, time_ns
 from typing import Protocol
 
 import structlog
@@ -25,6 +25,7 @@ from edge_agent.phrases import counted
 from edge_agent.plugins.mqtt.entries import alarm_entries, result_entries
 from edge_agent.plugins.mqtt.link import Link
 from edge_agent.plugins.mqtt.packets import Message
+from edge_agent.plugins.mqtt.restating import restatements, states_of
 from edge_agent.plugins.mqtt.session import Refusal, Session
 from edge_agent.plugins.mqtt.settings import MqttConnection, StoreAndForward
 from edge_agent.plugins.mqtt.spool import Spool
@@ -81,9 +82,11 @@ class Forwarder:
         self._publish = publish
         self._connection = connection
         self._wake = asyncio.Event()
-        outbox = Outbox(folder / f"{kind}-outbox.sqlite", publish.max_backlog)
+        self._outbox = outbox = Outbox(folder / f"{kind}-outbox.sqlite", publish.max_backlog)
         self._spool = Spool(outbox, connection.max_delay_ns, self._wake.set)
         self._opened = False
+        self._alarms: Sequence[Alarm] = ()  # As last described, until it runs,
+        self._announced: set[str] = set()  # and those that it has announced by then.
         self._work: asyncio.Task[None] | None = None
         self._reading: asyncio.Task[bool] | None = None
         self._session: Session | None = None
@@ -121,6 +124,7 @@ class Forwarder:
 
     def describe(self, sensors: Sequence[SensorInfo], alarms: Sequence[Alarm]) -> None:
         self._dialect.describe(sensors, alarms)
+        self._alarms = () if self._work else alarms
         self._wake.set()
 
     def offer(self, tick: Tick) -> None:
@@ -132,8 +136,14 @@ class Forwarder:
 
     def announce(self, alarms: Sequence[Alarm]) -> None:
         self._dialect.note(None, alarms)
+        self._add_changes(alarms)
+
+    def _add_changes(self, alarms: Sequence[Alarm]) -> None:
         if alarms:
-            self._spool.add(Lane.ALARMS, len(alarms), partial(alarm_entries, tuple(alarms)), monotonic_ns())
+            states = states_of(alarms)
+            self._spool.add(Lane.ALARMS, len(alarms), partial(alarm_entries, tuple(alarms)), monotonic_ns(), states)
+            if not self._work:
+                self._announced.update(states)
             self._ping()
 
     async def open(self) -> None:
@@ -141,8 +151,12 @@ class Forwarder:
         self._opened = True
 
     async def run(self) -> None:
-        # The work outlives this call, so that `close` can still send the last tick.
-        self._work = self._work or asyncio.create_task(self._keep_going())
+        if not self._work:
+            # The work outlives this call, so that `close` can still send the last tick.
+            self._work = asyncio.create_task(self._keep_going())
+            changes = restatements(self._outbox.told, self._alarms, time_ns())
+            self._add_changes([change for key, change in changes.items() if key not in self._announced])
+            self._alarms, self._announced = (), set()
         await asyncio.shield(self._work)
 
     async def close(self) -> None:

@@ -5,7 +5,7 @@ The disk is worked in one thread, in the order of the calls.
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
@@ -103,7 +103,14 @@ class Spool:
         await asyncio.wrap_future(self._disk.submit(self._outbox.close))
         self._disk.shutdown()
 
-    def add(self, lane: Lane, count: int, entries: Callable[[], Sequence[Entry]], offered_ns: int) -> None:
+    def add(
+        self,
+        lane: Lane,
+        count: int,
+        entries: Callable[[], Sequence[Entry]],
+        offered_ns: int,
+        states: Mapping[str, str | None] | None = None,
+    ) -> None:
         """Start making and storing that many. They are fresh from then until `max_delay` after they were offered."""
         if self.unstored >= MOST_UNSTORED:
             self._lost += count
@@ -119,7 +126,7 @@ class Spool:
             self._expire(lane)
             self._on_stored()
 
-        storing = self._disk.submit(lambda: self._outbox.append(lane, entries()))
+        storing = self._disk.submit(lambda: self._outbox.append(lane, entries(), states))
         asyncio.wrap_future(storing).add_done_callback(stored)
 
     def fresh(self, lane: Lane) -> Sequence[Fresh]:
