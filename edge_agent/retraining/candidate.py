@@ -13,7 +13,7 @@ import numpy as np
 
 from edge_agent.agent.state.store import AUDIT_FILE
 from edge_agent.core.model.model import Model
-from edge_agent.core.settings import SensorSettings
+from edge_agent.core.settings import OTHER_INPUTS, SensorSettings
 from edge_agent.core.shadow import COMPARABLE, ShadowScore
 from edge_agent.core.tick.codes import Why
 from edge_agent.durations import format_time, to_ns
@@ -78,9 +78,9 @@ def retrain(
 ) -> Candidate:
     """`settings` has the model in service. Raises InputError, with what to supply, if no sound one can be made."""
     progress("Reading the recorder", 0.0)
-    options = options_of(settings.model, request.method)
+    settings, options = replace(settings, shadow=None), options_of(settings.model, request.method)
     options = replace(options, as_read=options.as_read or request.as_read)
-    table, settings, trust, in_service = _history(settings, options, state_dir, same_hard_sensor, request, tell)
+    table, trust, in_service = _history(settings, options, state_dir, same_hard_sensor, request, tell)
     sparse = settings.model.calibration.sparse_target or settings.hard_sensor is None
     fewest = FEWEST_SAMPLES if sparse else FEWEST_READINGS
     onset = trust.onset(int(_SHORTEST_CHANGE_SHARE * fewest))
@@ -129,22 +129,20 @@ def _history(
     same_hard_sensor: Collection[str],
     request: Request,
     tell: Callable[[str], None],
-) -> tuple[Table, SensorSettings, Trust, Trial]:
-    model, settings = settings.model, replace(settings, shadow=None)
+) -> tuple[Table, Trust, Trial]:
+    model = settings.model
     named = (read_condition(condition)[0] for condition in options.running_when)
     conditions = [settings.tag_of(name) for name in named if name != model.target]
-    target = settings.tag_of(model.target)
+    # Where inputs are mapped one by one, a tag that merely has the model's name for something is likely a sister's.
+    by_name = OTHER_INPUTS in settings.input_tags or not settings.input_tags
     with recording(state_dir) as reader:
         last_ns = min((reader.span_ns() or (0, 0))[1], request.end_ns)
         start_ns = max(last_ns - USUAL_TICKS * model.period_ns, 0) if request.start_ns is None else request.start_ns
-        tags = dict.fromkeys((*settings.all_tags(), target, *conditions))
+        tags = dict.fromkeys((*settings.all_tags(), *(conditions if by_name else ())))
         table, notes = recorded_table(reader, Selection(start_ns, request.end_ns), model.period_ns, tags)
         marks = reader.exclusions(start_ns, request.end_ns)
     if missing := [tag for tag in settings.all_tags() if tag not in table.tags]:
         raise InputError(f'The tag "{missing[0]}" was not recorded in that time. Let the agent run with it first.')
-    # The target's tag may be recorded without being watched. It is no more above suspicion for that.
-    if settings.hard_sensor is None and target in set(table.tags) - set(settings.all_tags()):
-        settings = replace(settings, hard_sensor=target)
     try:
         evidence = gather(table, settings, read_audit(state_dir / AUDIT_FILE), same_hard_sensor, request.calibrated_ns)
     except OSError as error:
@@ -161,7 +159,8 @@ def _history(
         notes.append(f"Those from before `learnt --reset` at {format_time(evidence.reset_ns)} are not used.")
     if not settings.running_when:
         notes += (
-            f'"{tag}" is not recorded, so its running condition is dropped.' for tag in {*conditions} - {*table.tags}
+            f'"{tag}" is not recorded for this sensor, so its running condition is dropped.'
+            for tag in {*conditions} - {*table.tags}
         )
     for note in notes:
         tell(note)
@@ -171,7 +170,7 @@ def _history(
     trust = judge(table, settings, evidence, marks, (taught.rows, untaught.rows), as_read=request.as_read)
     for period in request.exclude:
         trust = trust.without(ticks_within(table, period, request.time_zone))
-    return table, settings, trust, taught
+    return table, trust, taught
 
 
 def _fit(
@@ -257,6 +256,11 @@ def _too_little(table: Table, settings: SensorSettings, trust: Trust, onset: int
         return (
             f"{text} In {doubted:,} more it disagrees with the estimate, and nothing shows whether it has drifted or"
             f" the plant has changed. {_remedy(settings)}{earlier}"
+        )
+    if settings.hard_sensor is None:
+        return (
+            f'{text} Enter more, or if an instrument measures "{settings.model.target}", make its tag the sensor\'s'
+            f" hard_sensor and reload.{earlier}"
         )
     return f"{text} Let the agent record for longer.{earlier}"
 

@@ -165,6 +165,19 @@ def test_mapped_tags_a_late_reference_tag_and_the_options_are_kept(retrained, ha
     assert candidate.model.card["target"]["mean"] == pytest.approx(truth[CHANGE:].mean(), rel=0.01)
 
 
+def test_a_recorded_tag_is_not_learnt_from_for_having_the_targets_name(retrained):
+    with pytest.raises(InputError, match=r"0 usable reference samples.*make its tag the sensor's hard_sensor"):
+        retrained(history(1000), hard_sensor=None)
+
+
+def test_a_sisters_stop_takes_nothing_from_a_sensor_whose_inputs_are_mapped(retrained):
+    columns = history(1000)
+    columns |= {"lab": columns["feed"], "motor": np.zeros(1000)}
+    old = train_on(history(1000, 0), running_when=("motor above 0.5",))
+    candidate, said = retrained(columns, model=old, input_tags={"feed": "lab"})
+    assert candidate.model.card["data"]["fitted_rows"] > 600 and '"motor" is not recorded for this sensor' in said
+
+
 def test_a_late_lab_value_as_the_hard_sensor_keeps_its_delay(retrained):
     def logged(columns):
         return columns | {"flow": columns["flow"][np.maximum((np.arange(ROWS) - 30) // 20 * 20, 0)]}
