@@ -18,6 +18,7 @@ from edge_agent.config.explanations import explain, problem_at
 from edge_agent.config.for_each import expand
 from edge_agent.config.schema import Config, as_name
 from edge_agent.config.sensor import Sensor
+from edge_agent.config.sisters import TemplateSensors
 from edge_agent.core.model.model import Model
 from edge_agent.core.settings import ReferenceTag, RunningWhen, SensorSettings
 from edge_agent.errors import InputError
@@ -57,22 +58,15 @@ def load_setup(path: Path, load_model: Callable[[Path], Model], *, live: bool = 
                 problems.append(problem_at(document, place, str(error)))
         return models[key]
 
-    def template_of(name: str) -> int | None:
-        where = document.problem(("sensors", name), "")
-        return None if where.unit is None else where.line
-
     sensors = []
-    template_inputs: dict[int | None, set[str]] = {}
     for name, sensor in config.sensors.items():
         model = model_at(sensor.model, "sensors", name, "model")
         shadow = model_at(sensor.shadow, "sensors", name, "shadow") if sensor.shadow else None
         if model and (shadow or not sensor.shadow):
             sensors.append(_settings(name, sensor, model, shadow))
-            if (template := template_of(name)) is not None:
-                inputs = (*model.inputs, *(shadow.inputs if shadow else ()))
-                template_inputs.setdefault(template, set()).update(inputs)
+    sisters = TemplateSensors(document.root, sensors)
     for settings in sensors:
-        faults = *checks.fit(settings, template_inputs.get(template_of(settings.name), ())), *checks.quantity(settings)
+        faults = *checks.fit(settings, sisters.inputs(settings)), *checks.quantity(settings), *sisters.faults(settings)
         problems += (problem_at(document, place, text) for place, text in faults)
     if problems:
         raise document.refusal(problems)

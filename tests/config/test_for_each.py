@@ -171,6 +171,16 @@ def test_a_line_that_kept_one_units_name_is_pointed_out(load):
     assert 'unit3.yaml:10: every unit reads "mill_a_dp", a tag of unit a' in caution
 
 
+@pytest.mark.parametrize(("trained_on", "inputs"), [("mill_a_", "{}"), ("", '{"*": "mill_a_*", feed: feed}')])
+def test_one_units_tags_never_feed_the_others_unless_they_are_listed(load, refusal, tmp_path, trained_on, inputs):
+    flow_model(tmp_path / "a.npz", inputs=("feed", dp := f"{trained_on}dp"))
+    fleet = FLEET.replace('flow.npz, inputs: {dp: "mill_{unit}_dp"}', "a.npz, inputs: INPUTS")
+    (said,) = refusal(fleet.replace("INPUTS", inputs))
+    assert said.startswith("unit3.yaml:10: ") and '"mill_a_dp", a tag of unit a' in said and "units b, c)" in said
+    for tag, last in (("mill_{unit}_dp", "mill_c_dp"), ("mill_a_dp", "mill_a_dp")):
+        assert load(fleet.replace("INPUTS", f'{{{dp}: "{tag}"}}')).sensors[2].all_tags() == ("feed", last)
+
+
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.text("{}unit", max_size=8), min_size=1, max_size=3), st.text("{}unit", max_size=8))
 def test_any_text_can_be_written_around_a_placeholder(literals, unit):
