@@ -108,11 +108,15 @@ def command(
         raise InputError(f"That is {rows:,} rows, and the limit is {_MOST_ROWS:,}. Give a shorter --duration.")
     if traverses > rows:
         raise InputError(f"--traverses {traverses}: there are only {rows:,} rows. Give fewer.")
-    if letters:
+    paths = [out / f"{plant}_{letter}.csv" for letter in letters]
+    if paths:
         if out.suffix.lower() == ".csv":
             raise InputError(f"--units writes a file for each unit. Name a folder, as in --out {out.stem}.")
+        # The user has not named these files, and a real unit's export is named just so.
+        if taken := [path for path in paths if path.exists()]:
+            raise InputError(f"{taken[0]} exists, and would be lost. Remove it, or name another folder.")
         make_folder(out)
-    for number, path in enumerate([out / f"{plant}_{letter}.csv" for letter in letters] or [out]):
+    for number, path in enumerate(paths or [out]):
         _write(plants[number], path, rows, truth, traverses, seed + number)
 
 

@@ -156,6 +156,7 @@ def _train(job: _Job) -> _Outcome:
     except Exception:  # noqa: BLE001 (The other units go on, and the command fails at the end.)
         cause, exit_code = traceback.format_exc(), 1
     else:
+        notes += ["The model of an earlier training is replaced."] if had_model else []
         return _Outcome(dict(model.card), [*notes, *(f"Warning: {text}" for text in model.card["warnings"])])
     kept = [f"{job.out} is from an earlier training."] if had_model else []
     return _Outcome(None, [*notes, *f"FAILED: {cause}".splitlines(), *kept], exit_code)

@@ -56,6 +56,16 @@ def test_sisters_start_from_a_parent_that_stays_as_it_is(cli):
     assert load_model(Path("models/mill_b.npz")).inputs == ("MILL_B.feed", "MILL_B.dp")
 
 
+def test_simulated_units_replace_no_export_and_a_replaced_model_is_named(cli):
+    export("exports/mill_b.csv")
+    real = Path("exports/mill_b.csv").read_bytes()
+    code, text = cli("simulate", "mill", "--units", 2, "--out", "exports", "--duration", "10m")
+    assert code == 2 and "mill_b.csv exists" in text
+    assert [path.read_bytes() for path in Path("exports").iterdir()] == [real]
+    texts = [cli("train", "exports", "--target", "flow", "--out", "models", *LINEAR)[1] for _ in range(2)]
+    assert ["mill_b: The model of an earlier training is replaced" in text for text in texts] == [False, True]
+
+
 def test_several_files_stay_one_history_and_a_folder_is_never_taken_for_one(cli):
     export("exports/march.csv")
     export("exports/april.csv", first_row=400)
