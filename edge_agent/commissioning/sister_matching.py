@@ -3,17 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 from edge_agent.commissioning.fleets import Fleet, names_of, tag_name
 from edge_agent.commissioning.matching import Matcher, Named, plain
-from edge_agent.commissioning.unit_names import joined, runs, units_in, word_spans, words
+from edge_agent.commissioning.unit_names import designations, is_designator, joined, runs, units_in, word_spans, words
 from edge_agent.config.placeholders import values_of, with_known_filled
 from edge_agent.phrases import some
 
 _Named = TypeVar("_Named", bound=Named)
 _START = "^"  # As a label: the unit's name comes first.
+_VERSION_LABELS = ("v", "ver", "version", "rev", "model")  # Models that differ in this are of one unit.
 _MOST_EXPLAINED = 20  # Each is a search of the whole server.
 
 
@@ -45,6 +45,25 @@ def own_tag(fleet: Fleet, unit: str, name: str) -> str:
     return f"{fleet.title(unit)}_{name}"
 
 
+def _of_another_site(fleet: Fleet, variable: Named) -> bool:
+    """As Unit1.MillA.DP is, for unit2_mill_a."""
+    if not (wanted := designations(fleet.before)):
+        return False
+    found = designations(variable.name)
+    return not {word for word, _ in wanted - found}.isdisjoint(word for word, _ in found - wanted)
+
+
+def _designations_before(variable: Named, name: str) -> set[tuple[str, str]]:
+    """Those that the peer puts in front of the name that was looked for."""
+    starts = (start for start, _ in word_spans(variable.name) if plain(variable.name[start:]).startswith(plain(name)))
+    return designations(variable.name[: max(starts, default=0)])
+
+
+def _has_unit(variable: Named, place: _Place | None) -> bool:
+    names = (variable.name, variable.identifier)
+    return not place or any(run == joined(words(place.text)) for name in names for _, _, run in runs(name))
+
+
 class SisterMatcher(Generic[_Named]):
     """`given` is as for `match_tags`, and `direct` has the variables that it names by node id."""
 
@@ -71,9 +90,15 @@ class SisterMatcher(Generic[_Named]):
         owned: dict[str, list[_Named]] = defaultdict(list)
         self._spelt: dict[str, str] = {}  # By unit, such as MillA.
         for variable, place in self._places.items():
-            if place and place.unit:
+            if place and place.unit and not _of_another_site(fleet, variable):
                 owned[place.unit].append(variable)
                 self._spelt.setdefault(place.unit, place.text)
+        # What all the units are part of, such as the boiler in Unit1.MillA.
+        sites = [
+            {pair for one in own if (place := self._places[one]) for pair in designations(place.before)}
+            for own in owned.values()
+        ]
+        self._site = set.intersection(*sites) if sites else set()
         self._own = {unit: Matcher(owned[unit], "is not among this unit's tags") for unit in fleet.models}
         self._chosen: set[str] = set()  # By the user, whose word is taken.
 
@@ -86,10 +111,11 @@ class SisterMatcher(Generic[_Named]):
             if place is None:
                 self._match_common_name(name)
         self._match_own_names({name: place for name, place in places.items() if place})
+        self._refuse_strays([name for name, place in places.items() if place is None])
         self._refuse_doubles()
         self.sisters.remarks.extend(
-            f"CHECK: a model of {self._fleet.title(unit)} estimates {target}, which is another unit's. Train it again"
-            " with {unit} in --target, or rename its file."
+            f"A model of {self._fleet.title(unit)} estimates {target}, which is another unit's. Train it again with"
+            " {unit} in --target, rename its file, or give each of its tags as in --tag 'MillA.DP=Mill{UNIT}.DP'."
             for unit, targets in self._targets.items()
             for target in targets
             if (place := places[target]) and place.unit not in (unit, "")
@@ -100,8 +126,7 @@ class SisterMatcher(Generic[_Named]):
             return True
         if any(tag not in self.sisters.shared for tag in self.found):
             return True
-        offers = [self._candidates(self._given.get(name, name)) for name in names]
-        if any(len(offer) > 1 or any(map(self._names_a_unit, offer)) for offer in offers):
+        if any(map(self._shows_units, names)):
             self.sisters.remarks.append(
                 f"No tag's name shows which of {some([*map(self._fleet.title, self._fleet.models)])} it belongs to."
                 " Name each model's file as the server names its unit, or give --under as in 'Pulveriser{unit}'."
@@ -161,7 +186,7 @@ class SisterMatcher(Generic[_Named]):
         only = everywhere[0] if len(everywhere) == 1 else None
         place = self._place_of(only.name, only.identifier) if only else None
         is_target = any(name in targets for targets in self._targets.values())
-        is_shared = only and not place and not is_target and (name in self._given or not self._in_a_unit(only))
+        is_shared = only and not place and not is_target and (name in self._given or not self._in_a_unit(only, name))
         own = {}
         for unit in fleet.models:
             if chosen := self._chosen_for(unit, own_tag(fleet, unit, name), name):
@@ -195,19 +220,44 @@ class SisterMatcher(Generic[_Named]):
         for unit, needed in self._needed.items():
             # With what only its sisters' models use, one template fits all.
             alike = [before + spelt[unit] + after for before, after in forms] if unit in spelt else []
+            # A model may read a neighbour's tag. One that estimates the neighbour's is a copy, or was trained amiss.
+            copied = {places[target].unit for target in self._targets[unit] if target in places} - {unit, ""}
             for name in dict.fromkeys([*(name for name in needed if name in places), *alike]):
-                chosen = self._chosen_for(unit, name, name)
-                candidates = self._candidates(chosen or name)
-                if chosen:
-                    self._chosen.add(name)
-                elif place := self._place_of(name):
-                    others = (one for one in candidates if (at := self._places.get(one)) and at.unit != place.unit)
-                    candidates = [] if any(others) and len(candidates) == 1 else candidates
+                place = self._place_of(name)
+                is_copied = place and place.unit in copied
+                tag = own_tag(self._fleet, unit, name) if is_copied or per_unit(self._given.get(name)) else name
+                if chosen := self._chosen_for(unit, tag, name):
+                    candidates = self._candidates(chosen)
+                    self._chosen.add(tag)
+                else:
+                    candidates = [one for one in self._candidates(name) if not is_copied and _has_unit(one, place)]
                 if len(candidates) == 1:
-                    self.found[name] = candidates[0]
+                    self.found[tag] = candidates[0]
                 elif name in needed:
-                    self.missed[name] = self._why_not(self._matcher, chosen or name, candidates)
-                self.sisters.tags[unit][name] = name
+                    self.missed[tag] = self._why_not(self._matcher, chosen or name, candidates)
+                self.sisters.tags[unit][name] = tag
+
+    def _refuse_strays(self, names: Sequence[str]) -> None:
+        """Where the sisters have MillA.DP, MillC.SealAir.DP is something else, unless most of MillC's lie there."""
+        detours: dict[str, dict[str, str]] = defaultdict(dict)  # By unit, and then by tag.
+        for name in names:
+            tags = {unit: own_tag(self._fleet, unit, name) for unit in self._fleet.models}
+            ends = {
+                unit: plain(place.after)
+                for unit, tag in tags.items()
+                if tag in self.found and (place := self._places.get(self.found[tag]))
+            }
+            shortest = min(filter(None, ends.values()), key=len, default="")
+            for unit, end in ends.items():
+                is_longer = end.endswith(shortest) and end != plain(name)
+                detours[unit][tags[unit]] = end.removesuffix(shortest) if is_longer else ""
+        for unit, own in detours.items():
+            counts, needed = Counter(own.values()), {self.sisters.tags[unit][name] for name in self._needed[unit]}
+            for tag, detour in own.items():
+                if detour and counts[detour] <= len(own) / 2 and tag not in self._chosen:
+                    stray = self.found.pop(tag)
+                    if tag in needed:
+                        self.missed[tag] = f"is not where its sisters' are; elsewhere: {stray.name}"
 
     def _refuse_doubles(self) -> None:
         """Two columns of a history are two signals, and so are two units' tags. One of the guesses is wrong."""
@@ -240,17 +290,27 @@ class SisterMatcher(Generic[_Named]):
         if len(spans) > 1 and words(name)[0] == self._fleet.label:
             yield f"{spelt}_{name[spans[1][0] :]}"
 
-    def _in_a_unit(self, variable: _Named) -> bool:
+    def _in_a_unit(self, variable: _Named, name: str) -> bool:
         """Whether it may be of a unit that has no model here, or whose name is spelt in another way."""
         targets = {target for own in self._targets.values() for target in own}
         homes = {one.path[:-1] for target in targets for one in self._matcher.candidates(target)}
         within = (variable.path[:depth] in homes for depth in range(1, len(variable.path)))
-        return self._names_a_unit(variable) or (len(homes) > 1 and any(within))
+        is_elsewhere = not _designations_before(variable, name) <= self._site
+        return is_elsewhere or self._names_a_unit(variable) or (len(homes) > 1 and any(within))
 
     def _names_a_unit(self, variable: _Named) -> bool:
         """As `MillG.DP` does, among mills."""
-        pairs = pairwise(words(variable.name))
-        return any(word == self._fleet.label and (len(then) == 1 or then.isdecimal()) for word, then in pairs)
+        return any(word == self._fleet.label for word, _ in designations(variable.name))
+
+    def _shows_units(self, name: str) -> bool:
+        """Whether what the peer has by this name cannot serve all the models, as PulvA.DP cannot mill_a and mill_b."""
+        fleet, offer = self._fleet, self._candidates(text := self._given.get(name, name))
+        are_units = fleet.label not in _VERSION_LABELS and all(
+            len(unit) < 3 and is_designator(unit) for unit in fleet.models
+        )
+        return len(offer) > 1 or any(
+            self._names_a_unit(one) or (are_units and _designations_before(one, text)) for one in offer
+        )
 
     def _why_not(self, matcher: Matcher[_Named], text: str, candidates: Sequence[_Named]) -> str:
         if candidates:

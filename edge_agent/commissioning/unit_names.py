@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 # Of a name in which each character is replaced by its class, so that it holds for every script.
@@ -52,6 +52,15 @@ def runs(name: str) -> Iterator[tuple[int, int, str]]:
         last = first + _LONGEST_UNIT_WORDS
         for (_, end), run in zip(spans[first:last], accumulate(own[first:last]), strict=True):
             yield start, end, run
+
+
+def is_designator(word: str) -> bool:
+    return word.isdecimal() or len(word) == 1
+
+
+def designations(name: str) -> set[tuple[str, str]]:
+    """What it singles out: `Unit1.MillA.DP` has unit 1 and mill a."""
+    return {(word, then) for word, then in pairwise(words(name)) if word.isalpha() and is_designator(then)}
 
 
 def splits(name: str) -> Iterator[Split]:

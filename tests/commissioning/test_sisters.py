@@ -36,6 +36,12 @@ SITES = {
     "Odd": mills("Mill{}.{}", "AB") | mills("Mill{}.{}", "C", ("Feed", "Diff{P}", "Flow")),
     "Lone": mills("{}.{}", ["Line"]),
     "Third": mills("Mill{}.{}", "C"),
+    "Pulv": mills("Pulv{}.{}", "A"),
+    "Boilers": mills("Unit1.Mill{}.{}", "AB") | {"Unit1.Load": 1.0, "Unit2.Steam": 1.0, "Unit1.Stack.O2": 1.0},
+    "Spare": mills("Mill{}.{}", "AB") | {"PULV-3.Temp": 1.0, "FeederA.Speed": 1.0, "Amps": 1.0},
+    "Deeper": mills("Mill{}.{}", "A")
+    | mills("Mill{}.Process.{}", "B")
+    | mills("Mill{}.{}", "C", ("Feed", "SealAir.DP", "Flow")),
 }
 
 
@@ -105,16 +111,57 @@ def test_models_whose_tags_carry_their_units_name_need_no_mapping(init):
 
 @pytest.mark.parametrize(
     ("site", "files"),
-    [("Twice", ["mill_1", "mill_2"]), ("Letters", ["mill_1", "mill_2"]), ("Third", ["mill_a", "mill_b"])],
+    [
+        ("Twice", ["mill_1", "mill_2"]),
+        ("Letters", ["mill_1", "mill_2"]),
+        ("Third", ["mill_a", "mill_b"]),
+        ("Pulv", ["mill_a", "mill_b"]),
+        ("Boilers", ["unit2_mill_a", "unit2_mill_b"]),
+    ],
 )
 def test_where_the_unit_is_in_doubt_nothing_is_bound(init, site, files):
     code, text = init(site, files)
     assert code == 1 and "with 0 of 6 tags matched" in text
 
 
-def test_a_model_that_was_trained_on_its_sisters_tags_is_pointed_out(init):
-    _, text = init("Plain", dict.fromkeys(("mill_a", "mill_b"), tuple(mills("Mill{}.{}", "A"))))
-    assert "CHECK: a model of mill_b estimates MillA.Flow" in text and "model of mill_a" not in text
+def test_a_copy_of_a_sisters_model_reads_nothing_until_it_is_given_its_own_units_tags(init):
+    names = tuple(mills("Mill{}.{}", "A"))
+    copies = dict.fromkeys(("mill_a", "mill_b", "mill_c"), names)
+    code, text = init("Plain", copies)
+    assert code == 1 and "mill_b  0 of 3" in text and "A model of mill_b estimates MillA.Flow" in text
+    assert "mill_a  3 of 3" in text and "model of mill_a" not in text
+    assert init("Plain", copies, *(f"--tag={name}={name.replace('MillA', 'Mill{UNIT}')}" for name in names))[0] == 0
+    assert reads() == {f"mill_{unit.lower()}": list(mills("Mill{}.{}", unit)) for unit in "ABC"}
+
+
+def test_the_files_names_choose_among_boilers(init):
+    assert init("Twice", ["unit2_mill_1", "unit2_mill_2"])[0] == 0
+    assert reads() == {f"unit2_mill_{unit}": list(mills("Unit2.Mill{}.{}", unit)) for unit in "12"}
+
+
+@pytest.mark.parametrize(
+    ("site", "name", "shared"),
+    [
+        ("Boilers", "load", "Unit1.Load"),
+        ("Boilers", "o2", "Unit1.Stack.O2"),
+        ("Boilers", "steam", None),
+        ("Spare", "temp", None),
+        ("Spare", "speed", None),
+    ],
+)
+def test_only_a_tag_of_what_all_the_units_are_part_of_is_shared(init, site, name, shared):
+    code, text = init(site, dict.fromkeys(("mill_a", "mill_b"), ("feed", name, "flow")))
+    assert reads()["mill_b"][1] == shared if shared else code == 1 and f"mill_b_{name}  NOT MATCHED" in text
+
+
+def test_a_tag_that_a_unit_lacks_is_not_made_up_for_by_a_namesake(init):
+    code, text = init("Deeper", ["mill_a", "mill_b", "mill_c"])
+    assert code == 1 and "8 of 9 tags" in text and "mill_c_dp  NOT MATCHED" in text
+    assert init("Deeper", ["mill_a", "mill_b", "mill_c"], "--tag", "mill_c_dp=SealAir.DP")[0] == 0
+    models = {f"mill_{unit.lower()}": list(mills("Mill{}.{}", unit)) for unit in "AB"}
+    models["mill_b"][1] = "MillB.Spare.Amps"
+    code, text = init("Spare", models)
+    assert code == 1 and "MillB.Spare.Amps  NOT MATCHED" in text
 
 
 def test_under_tells_the_units_apart(init):
