@@ -5,6 +5,8 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 
 class Quality(IntEnum):
     """Ordered, so that the worst of several is their `max`."""
@@ -21,7 +23,7 @@ class Quality(IntEnum):
 _LABELS = ("good", "uncertain", "bad")
 
 
-class Relay(NamedTuple):
+class Relay(Struct, frozen=True, gc=False):
     """What is known of a sample that came by a way which may delay, repeat or reorder it, such as a broker."""
 
     utc_ns: int  # Our UTC clock at `Reading.received_ns`.
@@ -31,8 +33,8 @@ class Relay(NamedTuple):
     sent_ns: int | None = None  # By the same clock, where messages are known to come once and in order.
 
 
-class Reading(NamedTuple):
-    """One value of one tag, in engineering units."""
+class Reading(Struct, frozen=True, gc=False):
+    """One value of one tag, in engineering units. Each tag's latest is kept, so no garbage collection is to walk it."""
 
     tag: str
     value: float  # NaN when there is none.
@@ -43,8 +45,8 @@ class Reading(NamedTuple):
     relay: Relay | None = None  # None: its source vouches that this is the tag's present state, whatever its time.
 
     @classmethod
-    def bad(cls, tag: str, reason: str, received_ns: int) -> "Reading":
-        return cls(tag, math.nan, Quality.BAD, received_ns, None, reason)
+    def bad(cls, tag: str, reason: str, received_ns: int, relay: Relay | None = None) -> "Reading":
+        return cls(tag, math.nan, Quality.BAD, received_ns, None, reason, relay)
 
 
 class LinkStatus(NamedTuple):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from edge_agent.core.frame import Frame
 from edge_agent.core.texts import updated
@@ -148,19 +149,19 @@ class Sampler:
                     self._stale_ns[column] = stale_ns
 
     def take(self, reading: Reading) -> None:
-        tag, value, quality, _, source_ns, _, relay = reading
+        tag, source_ns, relay = reading.tag, reading.source_ns, reading.relay
         column = self._columns.get(tag)
         if column is None:
             return  # Still on its way when a reload removed the tag.
-        if quality is not _BAD and not math.isfinite(value):
-            reading = reading._replace(value=math.nan, quality=_BAD, reason="is not a finite number")
+        if reading.quality is not _BAD and not math.isfinite(reading.value):
+            reading = replace(reading, value=math.nan, quality=_BAD, reason="is not a finite number")
         rule, last = self._rules[column], self._readings[column]
         if relay is None:
             if tag in self._timelines:
                 del self._timelines[tag]
         elif source_ns is None:
             if reading.quality is _GOOD and _is_alone(reading, last, rule):
-                reading = reading._replace(quality=Quality.UNCERTAIN, reason=_ALONE)
+                reading = replace(reading, quality=Quality.UNCERTAIN, reason=_ALONE)
         elif placed := self._place(column, reading, source_ns, relay):
             reading = placed
         else:
@@ -189,7 +190,7 @@ class Sampler:
             return reading
         late = reading.quality is Quality.GOOD and reading.received_ns - timeline.dated_ns > rule.stale_after_ns
         reason = _dated_too_early(rule.stale_after_ns) if late else reading.reason
-        return reading._replace(received_ns=timeline.dated_ns, reason=reason)
+        return replace(reading, received_ns=timeline.dated_ns, reason=reason)
 
     def _hold(self, column: int, reading: Reading, rule: TagRule) -> None:
         values, qualities, stale_ns, touched = self._cells

@@ -15,6 +15,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from isal import isal_zlib
 
 from edge_agent.errors import InputError
@@ -261,7 +262,7 @@ class Outbox:
         if self._counts_void:
             db.execute("DELETE FROM counts")
         # One statement for all sensors, since each statement gives up and retakes the interpreter's lock.
-        db.execute("REPLACE INTO counts SELECT key, value FROM json_each(?)", (json.dumps(counts),))
+        db.execute("REPLACE INTO counts SELECT key, value FROM json_each(?)", (msgspec.json.encode(counts).decode(),))
         if self._unsaved_states:
             db.execute("REPLACE INTO told SELECT key, value FROM json_each(?)", (json.dumps(self._unsaved_states),))
             db.execute("DELETE FROM told WHERE state IS NULL")

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
 from pydantic_core import from_json
 
 from edge_agent.durations import to_ns
@@ -120,7 +121,7 @@ class TagReader:
                 raise UnreadableError(f'has no field "{tag.time_field}" in its payload')
             source_ns = None if time is ABSENT else instant_ns(time, tag.time_zone, utc_ns, tag.time_field)
         except UnreadableError as error:
-            return Reading.bad(self.name, str(error), received_ns)._replace(relay=Relay(utc_ns))
+            return Reading.bad(self.name, str(error), received_ns, Relay(utc_ns))
         reading = scaled_reading(self.name, tag, sample.value, received_ns)
         quality, mark = Quality.GOOD, None
         for each in marks:
@@ -134,9 +135,9 @@ class TagReader:
             reading = Reading.bad(self.name, reason, received_ns)
         elif quality > reading.quality:
             reason = f"is marked uncertain by its publisher (quality {_quoted(mark)})"
-            reading = reading._replace(quality=quality, reason=reason)
+            reading = replace(reading, quality=quality, reason=reason)
         relay = Relay(utc_ns, self._vouched_ns(sample, source_ns, utc_ns))
-        return Reading(*reading[:4], source_ns, reading.reason, relay)
+        return replace(reading, source_ns=source_ns, relay=relay)
 
     def _vouched_ns(self, sample: Sample, source_ns: int | None, utc_ns: int) -> int | None:
         try:
@@ -166,7 +167,7 @@ def readings_of(
         message = _Message(topic, decode(payload), received_ns, utc_ns, metadata)
     except UnreadableError as error:
         for reader in readers:
-            yield Reading.bad(reader.name, str(error), received_ns)._replace(relay=Relay(utc_ns))
+            yield Reading.bad(reader.name, str(error), received_ns, Relay(utc_ns))
         return
     for reader in readers:
         yield from reader.readings(message)

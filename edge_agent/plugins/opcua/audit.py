@@ -138,11 +138,11 @@ class Audit:
 
 def _is_bad(item: Item) -> bool:
     """By the subscription's own word."""
-    return bool(item.last and item.last[2] >> 31)
+    return bool(item.last and item.last.status >> 31)
 
 
 def _agrees(last: Change | None, answer: ua.DataValue) -> bool:
     if last is None:
         return False
-    reported, read = judge(last[1], last[2]), judge(answer.to_python(), status_of(answer))
+    reported, read = judge(last.value, last.status), judge(answer.to_python(), status_of(answer))
     return reported[1] is read[1] and (read[1] is Quality.BAD or reported[0] == read[0])

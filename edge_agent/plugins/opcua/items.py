@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from asyncua import ua
+from msgspec.structs import replace
 
 from edge_agent.core.present import life_ns
 from edge_agent.durations import MILLISECOND_NS, SECOND_NS, format_duration
@@ -107,7 +108,7 @@ class Items:
             item.stale_after_ns = min(tag.stale_after_ns or 0 for tag in sharing.values())
             if joined := [tag for tag in item.tags if tag not in before]:
                 if item.last:
-                    self._report(item, joined, (*item.last[:3], None))
+                    self._report(item, joined, replace(item.last, source_ns=None))
                 elif item.trouble:
                     self._mark_bad(item, item.trouble)
             self._judge_pace(item)
@@ -119,16 +120,15 @@ class Items:
     def take(self, changes: Iterable[Change], received_ns: int) -> None:
         find, take = self._by_handle.get, self._inlet.take
         for change in changes:
-            handle, value, status, source_ns = change
-            if (item := find(handle)) is None:
+            if (item := find(change.handle)) is None:
                 continue
             if item.last:
                 self.changed_ns = received_ns
             item.last, item.heard_ns, item.doubted_ns, item.has_reported = change, received_ns, None, True
             # Good and finite, as nearly all are.
-            if item.prompt and type(value) is float and status == 0 and value - value == 0:
+            if item.prompt and type(value := change.value) is float and change.status == 0 and value - value == 0:
                 for name, scale, offset in item.tags:
-                    take(Reading(name, value * scale + offset, _GOOD, received_ns, source_ns))
+                    take(Reading(name, value * scale + offset, _GOOD, received_ns, change.source_ns))
             else:
                 self._report(item, item.tags, change)
 
@@ -247,7 +247,7 @@ class Items:
             every = format_duration(every_ns)
             item.slowness = f"may be {every} old, as the server updates it no faster (`stale_after` can allow that)"
         if item.last and item.slowness != before:
-            self._report(item, item.tags, (*item.last[:3], None))
+            self._report(item, item.tags, replace(item.last, source_ns=None))
 
     def _release(self, item: Item) -> None:
         self._by_handle.pop(item.handle, None)
@@ -269,12 +269,11 @@ class Items:
     def _report(self, item: Item, tags: Iterable[tuple[str, float, float]], change: Change) -> None:
         if item.server_id is None:
             return  # Until we know how often it is sampled.
-        _, value, status, source_ns = change
-        number, quality, reason = judge(value, status)
+        number, quality, reason = judge(change.value, change.status)
         if item.slowness and quality is _GOOD:
             quality, reason = Quality.UNCERTAIN, item.slowness
         for name, scale, offset in tags:
-            self._inlet.take(Reading(name, number * scale + offset, quality, item.heard_ns, source_ns, reason))
+            self._inlet.take(Reading(name, number * scale + offset, quality, item.heard_ns, change.source_ns, reason))
 
 
 def _parameters(item: Item, handle: int, sampling_ns: int) -> ua.MonitoringParameters:

@@ -8,17 +8,24 @@ from functools import cache
 from struct import Struct
 from typing import Any, NamedTuple
 
+import msgspec
 from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import Primitives, nodeid_from_binary, struct_from_binary, variant_from_binary
-
-# The monitored item's handle, its value, its status code and the source timestamp in nanoseconds since 1970.
-Change = tuple[int, Any, int, int | None]
 
 _HAS_VALUE, _HAS_STATUS, _HAS_SOURCE_TIME, _HAS_SERVER_TIME, _HAS_SOURCE_PICOS, _HAS_SERVER_PICOS = 1, 2, 4, 8, 16, 32
 _NUMBER_FORMATS = dict(enumerate("?bBhHiIqQfd", start=ua.VariantType.Boolean.value))
 _TICKS_AT_1970 = 116_444_736_000_000_000  # OPC UA counts 100 ns from 1601.
 _TICKS_AT_2200 = 189_025_920_000_000_000
+
+
+class Change(msgspec.Struct, frozen=True, gc=False):
+    """Each item's latest is kept, so no garbage collection is to walk it."""
+
+    handle: int  # The monitored item's.
+    value: Any
+    status: int
+    source_ns: int | None
 
 
 class Notifications(NamedTuple):
@@ -78,7 +85,7 @@ def _add_changes(body: bytes, changes: list[Change]) -> int:
                 at += trailer.size
             ticks = rest[-1] if fields & _HAS_SOURCE_TIME else 0
             source_ns = (ticks - _TICKS_AT_1970) * 100 if _TICKS_AT_1970 < ticks < _TICKS_AT_2200 else None
-            changes.append((handle, value, rest[0] if fields & _HAS_STATUS else 0, source_ns))
+            changes.append(Change(handle, value, rest[0] if fields & _HAS_STATUS else 0, source_ns))
     except IndexError:
         raise ValueError("a notification is cut short") from None
     return at

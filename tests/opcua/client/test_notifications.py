@@ -7,6 +7,7 @@ from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import struct_to_binary
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from edge_agent.durations import to_ns
 from edge_agent.plugins.opcua.failures import WIRE_ERRORS
@@ -44,7 +45,7 @@ def changes(sent):
 def test_any_value_decodes_to_what_was_sent(sent):
     news = decode(Buffer(response(changes(sent), ua.StatusChangeNotification(ua.StatusCode("BadTimeout")))))
     assert (news.sequence, news.more, news.keep_alive, news.ended) == (7, True, False, ua.StatusCodes.BadTimeout)
-    assert news.changes == [
+    assert list(map(astuple, news.changes)) == [
         (
             handle,
             one.to_python(),

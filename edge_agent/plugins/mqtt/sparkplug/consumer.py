@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from msgspec.structs import replace
 
 from edge_agent.durations import SECOND_NS
 from edge_agent.plugins.mqtt.packets import Message
@@ -239,7 +240,7 @@ def _changes(
         if device.datatypes.get(path) == TEMPLATE and (trouble := _trouble(metric)):
             # What is said of an instance holds for the members that it leaves out, too.
             inside = (name for member, tags in device.tags.items() if member.startswith(f"{path}/") for name in tags)
-            readings += [Reading.bad(name, trouble, received_ns)._replace(relay=relay) for name in inside]
+            readings += [Reading.bad(name, trouble, received_ns, relay) for name in inside]
         if path not in device.tags:
             continue
         if path not in device.datatypes:
@@ -256,7 +257,7 @@ def _changes(
             else:
                 reading = _reading(name, tag, metric, device.datatypes[path], received_ns)
             # Every message is heard, in order, so a value with no time is the present one.
-            readings.append(reading._replace(source_ns=source_ns, relay=relay if source_ns or trouble else None))
+            readings.append(replace(reading, source_ns=source_ns, relay=relay if source_ns or trouble else None))
     return readings
 
 
