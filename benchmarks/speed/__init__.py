@@ -1,6 +1,6 @@
 """Speed and scale, each figure measured beside a peer in the same run.
 
-It needs Linux and takes ten minutes. The first run trains a model, and installs Node-RED with npm. All traffic stays on
+It needs Linux and takes twenty minutes. The first run trains a model, and installs Node-RED with npm. All traffic stays on
 loopback with `security: none`, and all data is simulated. Libraries are held to one thread. CPU is that of the whole
 process, and memory is its peak resident size. A row gives no figure unless both sides gave the same numbers.
 
@@ -11,8 +11,8 @@ replay    The whole command on a CSV of 11 tags, with `auto` trained on 8 hours 
           peer computes features and networks only, equal to 1e-6, and is timed on a tenth of the rows. Most of our time
           goes to starting, reading and writing: the reader looks at each cell as text, so that it can read any export.
 plant     `edge-agent run` with the RBF, its outbox and its recorder, and an MQTT and an OPC UA subscriber to each
-          estimate; the median of 3 windows of 10 s. The longest pause is a full garbage collection, which skips all
-          that existed at the start but not the monitored items made afterwards. `growth` is measured so.
+          estimate; the median of 3 windows of 10 s. The longest pause is that of a garbage collection.
+          `growth` is measured so.
 node-red  The same with no OPC UA server. The peer is headless, with one group subscription and one function node. Its
           heap is held small; with Node's default it takes more memory and less CPU.
 latency   At 10 Hz from when the tick was due, beside paho from the call of `publish`; 3 windows of 250. Most of the
@@ -22,10 +22,10 @@ start     Until an estimate reaches the subscriber, with a warm cache; the media
 overload  Ticks done and missed must add up to those that were due, and memory must stay level.
 tick      What each of 2,000 more sensors costs a second, with MQTT and the recorder. This and the rows below run the
           same load on the checkout that `--baseline` names.
-shared    10,000 sensors on the same twelve tags, with MQTT and the recorder; the median of 3 windows of 10 s.
+shared    10,000 sensors on the same twelve tags, with MQTT and the recorder; the mean of a minute.
 own-tags  The same with an input and a hard sensor of their own.
 json-in, sparkplug-in, sparkplug-out, server, write-back, metrics
-          One more interface besides MQTT and the recorder, at 10, 100 and 1,000 sensors; 3 windows of 3 s.
+          One more interface besides MQTT and the recorder, at 10, 100 and 1,000 sensors; the mean of 10 s.
 
 In the live rows an asyncua server changes every tag once a second. Each published result must hold one of its last
 readings and, to 1e-8, NumPy's estimate for that row.

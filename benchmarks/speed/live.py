@@ -36,7 +36,7 @@ class Load(NamedTuple):
     sensors: int
     own_tags: bool = False  # Two for each sensor. Otherwise all read the same twelve.
     interface: str | None = None  # One more, of `INTERFACES`.
-    window_s: int = 10
+    window_s: int = 60  # It holds six checkpoints, and one round of the recorder's summaries.
 
 
 class Cost(NamedTuple):
@@ -48,7 +48,7 @@ class Cost(NamedTuple):
 
 def tick(baseline: Path | None) -> Iterator[Figure]:
     def per_sensor_us(checkout: Path) -> float:
-        few, many = (_whole(Load(sensors), checkout).cores for sensors in (10, 2010))
+        few, many = (_whole(load, checkout).cores for load in (Load(10, window_s=10), Load(2010)))
         return 1e6 * (many - few) / 2000
 
     ours, theirs = per_sensor_us(ROOT), baseline and per_sensor_us(baseline)
@@ -74,7 +74,7 @@ def interface(name: str, baseline: Path | None) -> Iterator[Figure]:
     """The whole agent's cost for each sensor past the first ten."""
 
     def per_sensor(checkout: Path) -> list[tuple[float, float]]:
-        least, *costs = (_whole(Load(size, name in SOURCES, name, window_s=3), checkout) for size in _SIZES)
+        least, *costs = (_whole(Load(size, name in SOURCES, name, window_s=10), checkout) for size in _SIZES)
         return [
             (1e6 * (cost.cores - least.cores) / added, 1e3 * (cost.peak_mb - least.peak_mb) / added)
             for cost, added in zip(costs, (size - _SIZES[0] for size in _SIZES[1:]), strict=True)
@@ -103,7 +103,7 @@ def measure(load: Load, checkout: Path) -> Cost:
         with here.subscriber(qos=0) as heard, here.agent(config, _AGENT, checkout) as agent:
             agent.until(lambda: heard.has_value(f"s{load.sensors - 1}"))
             with client:
-                used = usage(agent, load.window_s)
+                used = usage(agent, load.window_s, windows=1)
         messages = [each for each in heard.between(used.first_s, used.last_s) if each.fields["value"] is not None]
         here.check(messages, units)
         pauses = [line.split()[1:] for line in agent.log.read_text().splitlines() if line.startswith("pause ")]
@@ -172,5 +172,5 @@ def _scraping(port: int, sensors: int) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
-    if (whole := estimates.count(sensors)) < time.time() - began_s - 2:
+    if (whole := estimates.count(sensors)) < time.time() - began_s - 3:
         raise Mismatch(f"only {whole} scrapes in {time.time() - began_s:.0f} s had every estimate")

@@ -1,6 +1,5 @@
 """An agent with one sensor: how soon a tick reaches a subscriber, and how soon the first one does."""
 
-import json
 import time
 from collections.abc import Iterator
 from statistics import median
@@ -24,7 +23,7 @@ def latency() -> Iterator[Figure]:
     with site(1) as here, here.subscriber() as heard:
         with here.agent(here.config([0], period_ns=_PERIOD_NS)) as agent:
             agent.until(lambda: heard.has_value("s0"))
-            size = len(json.dumps(heard.between(0, time.time())[-1].fields))
+            size = heard.between(0, time.time())[-1].size
             with running(
                 here.folder / "paho.log", *program("publisher"), here.broker_port, _PERIOD_NS / SECOND_NS, size
             ):

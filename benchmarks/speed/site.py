@@ -47,7 +47,8 @@ class Message(NamedTuple):
     topic: str
     time_s: float  # What it says.
     heard_s: float
-    fields: dict[str, Any]
+    fields: dict[str, Any]  # Those that are checked.
+    size: int = 0
 
 
 class Usage(NamedTuple):
@@ -155,7 +156,8 @@ class Heard:
                 heard_s, topic, payload = line.split(" ", 2)
                 fields = from_json(payload)
                 if first_s <= (time_s := datetime.fromisoformat(fields["time"]).timestamp()) < last_s:
-                    messages.append(Message(topic, time_s, float(heard_s), fields))
+                    kept = {key: fields.get(key) for key in ("sensor", "value", "hard")}
+                    messages.append(Message(topic, time_s, float(heard_s), kept, len(payload)))
         return messages
 
 
@@ -175,14 +177,14 @@ def watching(port: int, sensors: int) -> Iterator[Watcher]:
         yield watcher
 
 
-def usage(process: Process, window_s: int = WINDOW_S) -> Usage:
+def usage(process: Process, window_s: int = WINDOW_S, windows: int = WINDOWS) -> Usage:
     first_s = int(time.time()) + _SETTLING_S
     cpu_s = []
-    for window in range(WINDOWS + 1):
+    for window in range(windows + 1):
         time.sleep(max(first_s - 0.05 + window * window_s - time.time(), 0))
         cpu_s.append(process.cpu_s())
     time.sleep(1)  # For the last values to reach the subscribers.
-    return Usage(median(np.diff(cpu_s)) / window_s, process.peak_mb(), first_s, first_s + WINDOWS * window_s)
+    return Usage(median(np.diff(cpu_s)) / window_s, process.peak_mb(), first_s, first_s + windows * window_s)
 
 
 def require_served(watcher: Watcher, messages: Sequence[Message]) -> None:

@@ -35,7 +35,7 @@ def read(payload, **settings):
     ],
 )
 def test_a_number_is_read_as_publishers_write_it(payload, value):
-    assert read(payload)[1:3] == (value, Quality.GOOD)
+    assert (read(payload).value, read(payload).quality) == (value, Quality.GOOD)
 
 
 @pytest.mark.parametrize(

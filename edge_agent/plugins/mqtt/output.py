@@ -28,7 +28,7 @@ class _JsonTopics:
         self._retain_alarms = publish.retain_alarms
         self._status_topic = f"{publish.prefix}/{agent}/status"
         self._online = False
-        self._alarms: dict[str, dict[Cause, Alarm]] = {}
+        self._alarms: dict[str, dict[Cause, Alarm]] = {}  # Those that are not normal.
         self._outdated: set[str] = set()  # Sensors whose retained list of alarms is out of date.
 
     def describe(self, sensors: Sequence[SensorInfo], alarms: Sequence[Alarm]) -> None:
@@ -39,7 +39,11 @@ class _JsonTopics:
 
     def note(self, tick: Tick | None, alarms: Sequence[Alarm]) -> None:
         for alarm in alarms:
-            self._alarms.setdefault(alarm.sensor, {})[alarm.cause] = alarm
+            standing = self._alarms.setdefault(alarm.sensor, {})
+            if alarm.state is AlarmState.NORMAL:
+                standing.pop(alarm.cause, None)
+            else:
+                standing[alarm.cause] = alarm
             self._outdated.add(alarm.sensor)
 
     def will(self) -> Message:
@@ -68,6 +72,6 @@ class _JsonTopics:
         return True
 
     def _standing_alarms(self, sensor: str) -> Message:
-        alarms = self._alarms.get(sensor, {}).values()
-        standing = [alarm.fields() for alarm in alarms if alarm.state is not AlarmState.NORMAL]
+        alarms = self._alarms.get(sensor, {})
+        standing = [alarms[cause].fields() for cause in Cause if cause in alarms]
         return Message(f"{self._prefix}/{sensor}/alarms", json.dumps(standing).encode(), retain=True)
