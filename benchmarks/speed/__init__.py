@@ -1,6 +1,6 @@
 """Speed and scale, each figure measured beside a peer in the same run.
 
-It needs Linux and takes twenty minutes. The first run trains a model, and installs Node-RED with npm. All traffic stays on
+It needs Linux and takes 20 minutes. The first run trains a model, and installs Node-RED with npm. All traffic stays on
 loopback with `security: none`, and all data is simulated. Libraries are held to one thread. CPU is that of the whole
 process, and memory is its peak resident size. A row gives no figure unless both sides gave the same numbers.
 
