@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from edge_agent.core.alarms.alarm import Cause, Event
 from edge_agent.core.result import Health
 from edge_agent.errors import InputError
-from edge_agent.plugins.dashboard import board, listener, pacing
+from edge_agent.plugins.dashboard import board, listener, pacing, survey
 from edge_agent.plugins.dashboard.settings import Dashboard
 from edge_agent.plugins.recorder.output import Recorder
 from edge_agent.tags import Quality
@@ -226,6 +226,27 @@ async def test_the_loop_is_given_back_between_the_slices_of_a_large_answer(monke
             looked_at.clear()
     assert 1000 <= sum(between) < 2000  # The viewers share one survey.
     assert max(between) <= pacing.SLICE
+
+
+async def test_a_slow_survey_holds_up_no_value_and_is_shown_when_it_ends(monkeypatch):
+    take, freed = survey.Survey._take, asyncio.Event()
+
+    async def slow(self):
+        await freed.wait()
+        return await take(self)
+
+    names = [f"s{number}" for number in range(200)]
+    async with Rig([slow_sensor(name) for name in names]) as rig:
+        await rig.json("/api/overview")
+        monkeypatch.setattr(survey.Survey, "_take", slow)
+        monkeypatch.setattr(survey, "_OLDEST_S", 3600)
+        rig.offer(*(result(0, 80.0, name=name) for name in names))
+        rig.output.announce([raised("s150")])
+        meanwhile = await rig.json("/api/overview")
+        freed.set()
+        monkeypatch.setattr(survey, "_PATIENCE_S", None)
+        assert (await rig.json("/api/overview"))["sensors"][0]["name"] == "s150"
+    assert (meanwhile["sensors"][0]["result"]["value"], meanwhile["agent"]["alarms"]["standing"]) == (80, 1)
 
 
 async def test_connections_that_say_nothing_do_not_lock_a_viewer_out(monkeypatch):

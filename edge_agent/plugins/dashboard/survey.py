@@ -20,6 +20,7 @@ from edge_agent.plugins.dashboard.questions import Filter, Json
 PAGE_ROWS = 50
 MOST_UNITS = 48  # With more, only those that need attention get a button.
 _KEPT_S_PER_SENSOR, _LONGEST_KEPT_S = 0.001, 3.0
+_PATIENCE_S, _OLDEST_S = 0.3, 15.0  # After that wait, a viewer gets the last survey unless it is that old.
 _LINES_AT_ONCE = 20 * SLICE  # Choosing among lines is that much quicker than making them.
 
 
@@ -57,24 +58,23 @@ class Survey:
         self._board = board
         self._pacer = pacer
         self._line_of = line_of
-        self._lock = asyncio.Lock()
+        self._taking: asyncio.Task[Findings] | None = None
         self._latest: Findings | None = None
         self._revision = 0
-        self._began_s = self._ended_s = 0.0
+        self._ended_s = 0.0
 
     async def findings(self) -> Findings:
-        asked_s, tracks = time.monotonic(), self._board.tracks
-        if self._latest and self._revision == self._board.revision and len(tracks) > SLICE:
-            recent = asked_s - self._ended_s < min(_KEPT_S_PER_SENSOR * len(tracks), _LONGEST_KEPT_S)
-            if recent or (self._lock.locked() and asked_s - self._ended_s < 2 * _LONGEST_KEPT_S):
-                return self._latest
-        async with self._lock:
-            # One that was under way meanwhile will do, or each of many viewers would wait for a survey of their own.
-            if self._latest is None or (self._ended_s if len(tracks) > SLICE else self._began_s) < asked_s:
-                began_s, revision = time.monotonic(), self._board.revision
-                self._latest = await self._take()
-                self._revision, self._began_s, self._ended_s = revision, began_s, time.monotonic()
-            return self._latest
+        if (sensors := len(self._board.tracks)) <= SLICE:
+            return await self._take()
+        latest, age_s = self._latest, time.monotonic() - self._ended_s
+        kept_s = min(_KEPT_S_PER_SENSOR * sensors, _LONGEST_KEPT_S)
+        if latest and self._revision == self._board.revision and age_s < kept_s:
+            return latest
+        # It goes on when a viewer gives up, or on a busy machine it might never end.
+        if self._taking is None or self._taking.done():
+            self._taking = asyncio.create_task(self._renew())
+        await asyncio.wait([taking := self._taking], timeout=_PATIENCE_S if age_s < _OLDEST_S and latest else None)
+        return latest if latest and not taking.done() else taking.result()
 
     async def chosen(self, findings: Findings, wanted: Filter) -> list[Line]:
         if not any(wanted):
@@ -84,6 +84,12 @@ class Survey:
             async with self._pacer.turn():
                 lines += (line for line in some if _matches(line, wanted))
         return lines
+
+    async def _renew(self) -> Findings:
+        revision = self._board.revision
+        self._latest = await self._take()
+        self._revision, self._ended_s = revision, time.monotonic()
+        return self._latest
 
     async def _take(self) -> Findings:
         lines: list[Line] = []
