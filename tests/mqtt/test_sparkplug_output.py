@@ -262,3 +262,13 @@ async def test_the_backlog_of_the_first_release_is_sent_and_the_fields_that_it_l
         await eventually(lambda: counter(output, "backfilled_total") and not counter(output, "backlog"))
         old = await eventually(lambda: [each.metrics for each in host.messages("DDATA") if "Value" in each.metrics])
     assert old[0]["Value"]["isHistorical"] and state(old[0]["Corrected"]) == (None, 0)
+
+
+async def test_births_that_go_in_parts_all_come_before_any_data(broker, host, tmp_path, monkeypatch):
+    monkeypatch.setattr("edge_agent.plugins.mqtt.forwarder._PREAMBLE_PART", 2)
+    sensors = [f"s{number}" for number in range(7)]
+    async with publishing(edge_node(broker, tmp_path), sensors, wait=False) as output:
+        output.offer(tick(1, sensors))
+        await host.nth("DDATA", 7)
+    assert [each.kind for each in host.messages()[:15]] == ["NBIRTH", *["DBIRTH"] * 7, *["DDATA"] * 7]
+    assert [each.seq for each in host.messages()[:15]] == list(range(15))

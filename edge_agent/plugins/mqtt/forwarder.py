@@ -8,10 +8,10 @@ Where the broker refuses a sensor's backlog, only that waits, and its oldest ent
 
 import asyncio
 from bisect import bisect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from time import monotonic_ns, time_ns
 from typing import Protocol
@@ -37,6 +37,7 @@ log = structlog.get_logger()
 _SLICE_NS = SECOND_NS // 100  # The backlog goes in slices of this much of its rate; a live result waits for one.
 _RETRY_NS = 5 * SECOND_NS
 _LAST_TICK_S = 1.0
+_PREAMBLE_PART = 100  # Messages. Then a tick gets its turn.
 _ROW_RESULTS = 1000  # A larger tick goes in parts, so that the first is sent while the next is stored.
 
 
@@ -54,7 +55,7 @@ class Dialect(Protocol):
     async def begin(self, session: Session, wake: asyncio.Event) -> None:
         """Return when results may be sent. Set `wake` when `preamble` has something new."""
 
-    def preamble(self) -> list[Message]:
+    def preamble(self) -> Iterable[Message]:
         """What must be sent before any further message. May end the session with LinkLostError."""
 
     def encode(self, lane: Lane, entries: Sequence[Entry], *, late: bool) -> list[list[Message]]:
@@ -194,7 +195,9 @@ class Forwarder:
         try:
             while True:
                 self._wake.clear()
-                await self._send(session, self._dialect.preamble())
+                preamble = iter(self._dialect.preamble())
+                while messages := list(islice(preamble, _PREAMBLE_PART)):
+                    await self._send(session, messages)
                 await self._try_barred(session)
                 await self._send_live(session, Lane.RESULTS)
                 # An alarm's changes never overtake each other, or a subscriber would end on an old state.

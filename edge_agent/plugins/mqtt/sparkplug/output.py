@@ -3,8 +3,9 @@
 import asyncio
 import json
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -137,11 +138,11 @@ class _EdgeNode:
             wake.clear()
             await wake.wait()
 
-    def preamble(self) -> list[Message]:
+    def preamble(self) -> Iterator[Message]:
         if self.host_fault:
             raise LinkLostError(self.host_fault)
-        messages = self._births() if self._birth_due else self._deaths()
-        messages += self._catch_up()
+        yield from self._births() if self._birth_due else self._deaths()
+        messages = self._catch_up()
         for sensor, cause in sorted(self._changed_alarms):
             if device := self._devices.get(sensor):
                 payload = _payload()
@@ -149,7 +150,7 @@ class _EdgeNode:
                 if payload.metrics:
                     messages.append(self._message("DDATA", sensor, payload))
         self._changed_alarms.clear()
-        return messages
+        yield from messages
 
     def encode(self, lane: Lane, entries: Sequence[Entry], *, late: bool) -> list[list[Message]]:
         if visitors := {sensor for sensor, _ in entries if sensor not in self._sensors}:
@@ -159,7 +160,7 @@ class _EdgeNode:
                 self._visit_end.cancel()
             self._visit_end = asyncio.get_running_loop().call_later(_VISIT_NS / SECOND_NS, self._end_visits)
         # Every DBIRTH must come before any DDATA, and a reload may have come since the preamble.
-        births = self._births() if self._birth_due else []
+        births = list(self._births()) if self._birth_due else []
         messages: list[list[Message]] = []
         for sensor, encoded in entries:
             messages.append([])
@@ -236,7 +237,8 @@ class _EdgeNode:
         alarm = self._alarms.get((fields["sensor"], fields["cause"]))
         return alarm is not None and alarm.fields().items() <= fields.items()
 
-    def _births(self) -> list[Message]:
+    def _births(self) -> Iterator[Message]:
+        """Each device's is made as it is taken, since all of a large plant's at once would hold up the ticks."""
         messages = self._deaths()
         self._birth_due, self._born_ns, self._seq = False, time.monotonic_ns(), 0
         birth = self._with_bd_seq()
@@ -244,7 +246,7 @@ class _EdgeNode:
         messages.append(self._message("NBIRTH", None, birth))
         names = [*self._sensors, *sorted(self._visitors)]
         self._devices = {name: Device(number, self._sensors.get(name)) for number, name in enumerate(names)}
-        return messages + [self._device_birth(name, device) for name, device in self._devices.items()]
+        return chain(messages, starmap(self._device_birth, self._devices.items()))
 
     def _device_birth(self, sensor: str, device: Device) -> Message:
         self._unsaid_ns.pop(sensor, None)
