@@ -133,6 +133,10 @@ class Users(Protocol):
     def exist(self) -> bool:
         """Also while the store is damaged, which must not open what it had closed."""
 
+    @property
+    def are_lost(self) -> bool:
+        """The store cannot be read, so nobody can sign in."""
+
     def named(self, name: str) -> User | None: ...
 
     async def refresh(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -12,7 +13,7 @@ from argon2 import PasswordHasher, extract_parameters
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from edge_agent.core.roles import Role, User
-from edge_agent.errors import InputError, why_unreadable
+from edge_agent.errors import InputError
 from edge_agent.heap import always_return_large_blocks
 from edge_agent.storage.atomic import write_atomically
 from edge_agent.storage.formats import Format, OtherVersionError
@@ -62,12 +63,18 @@ def read_users(state_dir: Path) -> dict[str, User] | None:
     path = state_dir / USERS_FILE
     try:
         stored = json.loads(path.read_bytes())
-        users = [_user(**one) for one in FORMAT.upgrade(stored, stored["format"])["users"]]
-        return {key_of(user.name): user for user in users}
-    except FileNotFoundError:
-        return None
+        if not isinstance(listed := FORMAT.upgrade(stored, stored["format"])["users"], list):
+            raise TypeError
+        return {key_of(one["name"]): _user(**one) for one in listed}
+    except PermissionError:
+        chown = shlex.join(["sudo", "chown", f"--reference={state_dir}", str(path)])
+        raise InputError(
+            f"{path} is closed to this user. Run commands with sudo. If it was copied, give it to the service: {chown}"
+        ) from None
     except OSError as error:
-        raise InputError(f"{path}: cannot read the users: {why_unreadable(error)}") from None
+        if isinstance(error, FileNotFoundError) and not path.is_symlink():
+            return None
+        raise InputError(f"{path}: cannot read the users: {error.strerror}. Restore it from a backup.") from None
     except OtherVersionError as error:
         raise InputError(f"{path} is of a later release: {error}. Upgrade, or restore it from a backup.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -30,7 +30,6 @@ def addresses(agent_output):
 
 
 async def test_the_first_user_closes_every_address_and_a_damaged_store_opens_none(mill, running, monkeypatch):
-
     outputs, describe = [], DashboardOutput.describe
     monkeypatch.setattr(DashboardOutput, "describe", lambda self, *more: outputs.append(self) or describe(self, *more))
     async with staffed(mill, running, staff=False) as agent:
@@ -56,6 +55,18 @@ async def test_the_first_user_closes_every_address_and_a_damaged_store_opens_non
             assert await anyone.sign_in("erik") == await erik.status("/api/overview") == 401
             assert await open_addresses() == OPEN
             assert "Nobody can sign in" in str((await agent.ask("status"))["warnings"])
+            assert "restore users.json" in (await anyone.send("/api/sign-in", {"name": "erik", "password": ""}))[1]
+
+
+async def test_a_store_that_is_damaged_at_the_start_opens_nothing_until_it_is_mended(mill, running):
+    (state := mill.folder / "state").mkdir()
+    (state / "users.json").write_text('{"format": 1, "users": {}}')
+    async with staffed(mill, running, staff=False) as agent:
+        anyone = Visitor(agent.url)
+        assert await anyone.status("/api/overview") == await anyone.status("/metrics") == 401
+        (state / "users.json").unlink()
+        add_staff(state)
+        assert await anyone.sign_in("erik") == 200 and (await anyone.send("/api/session"))[1]["fault"] is None
 
 
 async def test_a_session_ends_by_time_by_signing_out_and_by_any_change_to_its_user(mill, running, monkeypatch):
@@ -112,6 +123,10 @@ async def test_a_password_is_taken_only_where_nobody_on_the_way_could_read_it(mi
         monkeypatch.setattr(aiohttp.web.BaseRequest, "remote", "192.0.2.9")
         assert await anyone.sign_in("otto", **browser, Origin="https://plant.example") == 403
         assert not (await anyone.send("/api/session"))[1]["private"]
+        # Nor is a scraper there asked for one.
+        assert "in clear" in (await Visitor(agent.url).send("/metrics"))[1]
+        basic = "Basic " + base64.b64encode(f"vera:{PASSWORD}".encode()).decode()
+        assert await Visitor(agent.url).status("/metrics", Authorization=basic) == 403
 
 
 async def test_wrong_passwords_hold_up_only_their_own_address_and_are_never_logged(mill, running):

@@ -81,13 +81,37 @@ def test_a_damaged_store_or_a_later_releases_is_never_written_over(user, tmp_pat
         assert file.read_text() == content
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-def test_under_sudo_the_files_belong_to_the_service():
+def test_a_link_to_a_store_that_is_gone_is_not_taken_for_no_users(tmp_path):
+    (tmp_path / "users.json").symlink_to("shared.json")
+    with pytest.raises(InputError, match="Restore it"):
+        read_users(tmp_path)
 
-    with TemporaryDirectory() as folder:  # pytest's own is closed to other users.
-        os.chown(folder, 4321, 4321)
-        add_staff(Path(folder))
-        assert {file.stat().st_uid for file in Path(folder).iterdir()} == {4321} and os.geteuid() == 0
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize(("state", "the_services"), [(".", "."), ("yet/to/make", "."), (".", "lock")])
+def test_under_sudo_the_files_belong_to_the_service(state, the_services):
+    with TemporaryDirectory() as name:  # pytest's own is closed to other users.
+        (folder := Path(name)).chmod(0o770)
+        os.chown(folder, 0, 4321)
+        (folder / the_services).touch()
+        os.chown(folder / the_services, 4321, 4321)
+        add_staff(folder / state)
+        assert {file.stat().st_uid for file in folder.rglob("*")} == {4321} and os.geteuid() == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_store_that_the_service_could_not_read_is_not_made_and_a_copied_one_names_its_fix(monkeypatch):
+    with TemporaryDirectory() as name:
+        os.chown(folder := Path(name), 4321, 4321)
+        with monkeypatch.context() as colleague:
+            colleague.setattr(os, "geteuid", lambda: 4322)
+            with pytest.raises(InputError, match="with sudo"):
+                add_staff(folder)
+        assert not list(folder.iterdir())
+        add_staff(folder)
+        os.chown(folder / "users.json", 0, 0)
+        with pytest.raises(InputError, match=f"sudo chown --reference={folder} {folder}/users.json"):
+            add_staff(folder)
 
 
 @pytest.mark.parametrize(("addresses", "most_guesses"), [(1, 125), (200, 380)])

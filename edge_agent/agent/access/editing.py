@@ -1,10 +1,11 @@
 """Changing the user store, whether or not the agent runs. It follows the file."""
 
+import errno
 import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,22 +51,33 @@ def remove_user(state_dir: Path, name: str) -> None:
         del users[key_of(existing(users, name).name)]
 
 
+def _service_of(state_dir: Path) -> os.stat_result | None:
+    """The owner of the agent's lock, or else of its folder, or of the one that will hold it. None if that is root."""
+    with suppress(FileNotFoundError):
+        if (lock := (state_dir / "lock").lstat()).st_uid:
+            return lock
+    folder = next(filter(Path.exists, (state_dir, *state_dir.absolute().parents))).stat()
+    return folder if folder.st_uid else None
+
+
 @contextmanager
 def _editing(state_dir: Path, action: str, **details: str) -> Iterator[dict[str, User]]:
     editor = caller_name(os.geteuid(), os.environ.get("SUDO_USER"))
     try:
-        state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
         with ExitStack() as held:
+            # The agent must own what is made, and root must not follow a link that the agent could have laid.
+            service = _service_of(state_dir)
+            if service and os.geteuid() == 0:
+                held.callback(os.setegid, os.getegid())
+                os.setegid(service.st_gid)
+                held.callback(os.seteuid, 0)
+                os.seteuid(service.st_uid)
+            elif service and service.st_uid != os.geteuid() and state_dir.exists():
+                raise PermissionError(errno.EPERM, "it is another user's")
+            state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
             folder = os.open(state_dir, os.O_RDONLY)
             held.callback(os.close, folder)
             fcntl.flock(folder, fcntl.LOCK_EX)  # Or one of two commands at once would be lost.
-            if os.geteuid() == 0:
-                # The agent must own what is made, and root must not follow a link that the agent could have laid.
-                owner = os.fstat(folder)
-                held.callback(os.setegid, os.getegid())
-                os.setegid(owner.st_gid)
-                held.callback(os.seteuid, 0)
-                os.seteuid(owner.st_uid)
             users = read_users(state_dir) or {}
             yield users
             write_users(state_dir, users.values())

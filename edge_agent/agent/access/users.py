@@ -22,7 +22,7 @@ class StoredUsers:
         self._state_dir = state_dir
         self._warnings = warnings
         self._users: dict[str, User] = {}
-        self._is_lost = False
+        self.are_lost = False
         self._reading = asyncio.Lock()
         self._attempts = Attempts()
         self._hashing = asyncio.Lock()  # One at a time, which bounds the processor and the memory that it takes.
@@ -30,7 +30,7 @@ class StoredUsers:
 
     @property
     def exist(self) -> bool:
-        return bool(self._users) or self._is_lost
+        return bool(self._users) or self.are_lost
 
     def named(self, name: str) -> User | None:
         return self._users.get(key_of(name))
@@ -47,10 +47,10 @@ class StoredUsers:
                 if users is None and self.exist:
                     raise InputError(f"{self._state_dir / USERS_FILE} is gone. Restore it, or add the users again.")
             except InputError as error:
-                self._users, self._is_lost = {}, True
+                self._users, self.are_lost = {}, True
                 self._warnings.report("users_lost", f"Nobody can sign in. {error}")
             else:
-                self._users, self._is_lost = users or {}, False
+                self._users, self.are_lost = users or {}, False
                 self._warnings.clear("users_lost")
 
     async def sign_in(self, name: str, password: str, address: str) -> User | None:

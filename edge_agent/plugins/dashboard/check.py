@@ -20,8 +20,9 @@ def check_host(settings: Dashboard, state_dir: Path) -> Iterator[Finding]:
         yield Finding(Verdict.WARN, "users", str(error))
     yield check_port("dashboard", settings.listen, settings.host, settings.port, remark)
     if users and not (settings.tls or settings.is_local):
+        who = "users" if "metrics" in settings.anonymous else "users and whatever scrapes /metrics"
         fix = "Begin `listen` with https://."
-        yield Finding(Verdict.WARN, "dashboard", f"without TLS, users can sign in only on this machine. {fix}")
+        yield Finding(Verdict.WARN, "dashboard", f"without TLS, {who} can sign in only on this machine. {fix}")
     if settings.certificate:
         try:
             if warning := tls.expiry(tls.load(settings, state_dir)[1]):

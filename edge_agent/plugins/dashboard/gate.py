@@ -24,6 +24,10 @@ _IN_CLEAR = (
     "A password would cross the network in clear here. Use the agent's own machine, or have"
     " publish.dashboard.listen begin with https://."
 )
+_USERS_LOST = (
+    "Nobody can sign in, because the agent cannot read its users. On its machine, restore users.json in the state"
+    " folder, or delete it and add the users again. Its log names the fault."
+)
 
 _Body = TypeVar("_Body", bound=BaseModel)
 
@@ -87,6 +91,7 @@ class Gate:
     def _standing(self, request: web.Request, session: Session | None) -> dict[str, Any]:
         return {
             "has_users": self._users.exist,
+            "fault": _USERS_LOST if self._users.are_lost else None,
             "private": origin.arrives_privately(request),
             "may_look": session is not None or self.shows(request, "pages"),
             "user": session and {"name": session.user.name, "role": session.user.role},
@@ -125,8 +130,9 @@ class Gate:
             _, credentials = request.headers.get(hdrs.AUTHORIZATION, "").split()
             name, password = base64.b64decode(credentials, validate=True).decode().split(":", 1)
         except ValueError:
+            how = "Send a user's name and password by basic authentication."
             raise web.HTTPUnauthorized(
-                text="Send a user's name and password by basic authentication, or list `metrics` in"
+                text=f"{how if origin.is_private(request) else _IN_CLEAR} Or list `metrics` in"
                 " publish.dashboard.anonymous."
             ) from None
         await self._identify(request, name, password)
@@ -139,6 +145,8 @@ class Gate:
                 refusal = web.HTTPForbidden(text=_IN_CLEAR)
             elif user := await self._users.sign_in(name, password, address):
                 return user
+            elif self._users.are_lost:
+                refusal = web.HTTPUnauthorized(text=_USERS_LOST)
             else:
                 # An unknown name is not logged: it may be a password, typed in the wrong box.
                 known = self._users.named(name)

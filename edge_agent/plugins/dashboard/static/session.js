@@ -78,6 +78,7 @@ function take(fresh) {
 }
 
 function signInForm(text) {
+  if (session.fault) return { title: "Sign in", text: [text, h("p.error", session.fault)] };
   // The agent would refuse the password, but by then it would have crossed the network.
   if (!(session.private && isSecureContext)) {
     const fix = "Use the agent's own machine, or have its engineer begin publish.dashboard.listen with https://.";
