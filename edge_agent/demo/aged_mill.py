@@ -49,7 +49,7 @@ def record_past(mill: AgedMill, state_dir: Path) -> None:
         ticks.append(Tick(Frame(time_ns, time_ns, TICK_NS, tags, mill.step(), good, {}), no_results))
         if len(ticks) % (_PAST_TICKS // _PAST_TRAVERSES) == 100:
             entry = {"sensor": AGED_SENSOR, "sample": round(mill.truth, 1), "taken": format_time(time_ns)}
-            append_audit(state_dir / AUDIT_FILE, time_ns, "crew", "sample_accepted", [entry])
+            append_audit(state_dir / AUDIT_FILE, time_ns, "simulated crew", "sample_accepted", [entry])
     with closing(Writer(state_dir / FILE_NAME, 10**9)) as writer:
         writer.write([], ticks, [])
 
@@ -61,11 +61,11 @@ async def traverse(config: Path, seen: Observations) -> None:
     while entered < _LIVE_TRAVERSES:
         await asyncio.sleep(_TRAVERSES_APART_S)
         if observed.was_good:
-            sample = {"sample": round(observed.plant.truth, 1), "taken_ns": time.time_ns()}
+            sample = {"sample": round(observed.plant.truth, 1), "taken_ns": time.time_ns(), "comment": "Simulated"}
             with suppress(InputError, Unreachable):  # A busy machine has left a gap. The crew tries again.
                 await asyncio.to_thread(ask, config, "reference", sensor=AGED_SENSOR, **sample)
                 entered += 1
     seen.tell(
-        f"Traverses show that the model of {AGED_SENSOR} has been {SEAL_AIR_T_H:g} t/h low since the mill's rebuild."
+        f"Simulated traverses show that the model of {AGED_SENSOR} has been {SEAL_AIR_T_H:g} t/h low since a rebuild."
         " They correct it for now. Retrain it on its page, compare the two models, and promote the new one."
     )

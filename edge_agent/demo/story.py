@@ -112,10 +112,11 @@ def _invitation(demo: Demo) -> str:
     _, ports, config, password = demo
     return "\n".join(
         [
+            f"Every plant here is simulated, and so are the recorded past and the traverses of {AGED_SENSOR}.",
             f"Mill time runs {Mill.period_s / _TICK_S:.0f}× and kiln time {Kiln.period_s / _TICK_S:.0f}× as fast"
             " as ours. Open the dashboard, or connect your own clients:",
             f"  Dashboard      http://{HOST}:{ports.dashboard}/",
-            f"  Sign in as     engineer, operator or viewer, with the password {password}",
+            f"  Sign in as     engineer, operator or viewer, password {password} (for this run only)",
             f"  Agent, OPC UA  opc.tcp://{HOST}:{ports.agent}  (no security; {MILL_SENSOR}.Value)",
             f"  Agent, MQTT    mosquitto_sub -h {HOST} -p {ports.broker} -t '{PREFIX}/#' -v",
             f"  Mill, OPC UA   opc.tcp://{HOST}:{ports.mill}",

@@ -69,6 +69,9 @@ async def test_a_demo_with_a_duration_ends_by_itself_and_frees_its_ports(tmp_pat
     await run_demo(tmp_path, console, duration_s=0.3)
     ports = re.findall(r"(?:127\.0\.0\.1:|-p )(\d+)", console.file.getvalue())
     assert len(ports) >= 3
+    assert re.search(
+        "simulated, and so are the recorded past.*password .* this run only", console.file.getvalue(), re.S
+    )
     for port in ports:
         socket.create_server(("127.0.0.1", int(port))).close()
 
