@@ -158,7 +158,7 @@ class AcceptNormal(Action):
         name, estimator, latest = point.settings.name, point.estimator, point.latest
         if self.undo:
             if not estimator.learner or not len(estimator.learner.accepted):
-                raise InputError(f'Nothing has been accepted for "{name}". `learnt --reset` drops what samples taught.')
+                raise InputError(f'Nothing has been accepted for "{name}".')
             if self.seen not in (None, len(estimator.learner.accepted)):
                 raise InputError(f'The acceptances of "{name}" have changed since you looked. Nothing was undone.')
             estimator.learner.undo_acceptance()

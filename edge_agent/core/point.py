@@ -67,6 +67,12 @@ class Point:
         return self.estimator.signal[1]
 
     @property
+    def last_sample(self) -> dict[str, Any] | None:
+        """The last that was accepted. Another value for its time puts it right."""
+        entered = self._entered
+        return {"sample": entered["sample"], "taken": format_time(int(entered["taken_ns"]))} if entered else None
+
+    @property
     def due_ns(self) -> int | None:
         """The steady time at which its next timer ends. A tick from then on needs `expire`, and `attend` after it."""
         window = () if self.maintenance_ends_ns is None else (self.maintenance_ends_ns,)

@@ -24,6 +24,7 @@ TICK_NS = SECOND_NS // 10
 
 # A laptop that is busy with something else should slow the demo down, not show it a network fault.
 _PATIENCE = "10s"
+_TRUST_AFTER_CALIBRATION = "20s"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def _config(ports: Ports) -> dict[str, Any]:
                 "model": "mill.npz",
                 "hard_sensor": "air_flow",
                 "reference": {"tag": "traverse", "delay": "2min"},
-                "trust_after_calibration": "20s",
+                "trust_after_calibration": _TRUST_AFTER_CALIBRATION,
             },
             AGED_SENSOR: {
                 "model": "mill.npz",

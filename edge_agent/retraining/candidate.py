@@ -156,7 +156,7 @@ def _history(
     )
     notes.insert(0, f"Read {counted(len(table), 'tick')} from {span}, with {found}.")
     if evidence.reset_ns > table.time_ns[0]:
-        notes.append(f"Those from before `learnt --reset` at {format_time(evidence.reset_ns)} are not used.")
+        notes.append(f"Those from before {format_time(evidence.reset_ns)}, when learning was reset, are not used.")
     if not settings.running_when:
         notes += (
             f'"{tag}" is not recorded for this sensor, so its running condition is dropped.'
@@ -251,7 +251,7 @@ def _too_little(table: Table, settings: SensorSettings, trust: Trust, onset: int
     text = f"Too little history: there are {have:,} usable {what}{since}, and retraining needs {need}."
     earlier = ""
     if onset is not None and trust.usable(0, onset).sum() >= need:
-        earlier = f" To learn only the time before, add --to {_time(table, onset)}."
+        earlier = f" To learn only the time before, retrain up to {_time(table, onset)}."
     if doubted := int((np.isfinite(trust.readings) & ~trust.usable(onset or 0))[onset:].sum()):
         return (
             f"{text} In {doubted:,} more it disagrees with the estimate, and nothing shows whether it has drifted or"
@@ -267,7 +267,7 @@ def _too_little(table: Table, settings: SensorSettings, trust: Trust, onset: int
 
 def _remedy(settings: SensorSettings) -> str:
     return (
-        f"Enter at least {FEWEST_REFERENCES + 2} `reference` samples, spread over the loads, or `calibrate`"
+        f"Enter at least {FEWEST_REFERENCES + 2} reference samples, spread over the loads, or calibrate"
         f' "{settings.hard_sensor}" and let it run. Then retrain.'
     )
 

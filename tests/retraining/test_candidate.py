@@ -92,7 +92,7 @@ def test_a_changed_plant_is_learnt_from_samples_and_a_drift_on_top_is_not(retrai
 
 @pytest.mark.parametrize("change", [{"drift": 0.08}, {"flow": 1.06}, {"dp": 1.25, "drift": -0.1}])
 def test_with_nothing_to_vouch_for_the_hard_sensor_it_says_what_to_supply(retrained, change):
-    with pytest.raises(InputError, match=r"drifted or the plant has changed.*`reference`.*`calibrate`.*--to 2027"):
+    with pytest.raises(InputError, match=r"drifted or the plant has changed.*samples.*calibrate.*up to 2027"):
         retrained(plant(**change)[0])
 
 

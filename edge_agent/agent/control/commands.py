@@ -122,11 +122,14 @@ class Commands:
         same_hard_sensor = [one.name for one in lineup.sensors if one.hard_sensor == settings.hard_sensor]
         request = {"start_ns": start_ns, "end_ns": end_ns - 1, "as_read": as_read}
         self._retrainer.start(Job(settings, lineup.setup.config.state_dir, same_hard_sensor, request), user)
+        asked = {"start": start_ns and format_time(start_ns), "end": format_time(end_ns), "as_read": as_read}
+        await self._agent.store.audit(user, "retraining_started", {"sensor": settings.name, **asked})
         return {"sensor": settings.name}
 
     async def stop_retraining(self, user: str, sensor: str | None = None) -> Answer:
         name = self._agent.engine.point(sensor).settings.name
         self._retrainer.stop(name, user)
+        await self._agent.store.audit(user, "retraining_stopped", {"sensor": name})
         return {"sensor": name}
 
     async def _operate(self, kind: type[Action], user: str, /, **arguments: Any) -> Answer:
@@ -186,6 +189,7 @@ class Commands:
             "maintenance_until": None if ends_ns is None else format_time(ends_ns - now.steady_ns + now.time_ns),
             "bias": float(point.estimator.state.reference.bias),
             "learnt": point.learnt(now),
+            "last_sample": point.last_sample,
             "shadow": self._shadow(sensor.name),
             "retraining": (retraining := self._retrainer.latest.get(sensor.name)) and asdict(retraining),
         }

@@ -42,6 +42,7 @@ class Retraining:
     """A sensor's latest, as `status --json` gives it."""
 
     user: str
+    in_service: str  # The model that it is scored against. Another may have taken its place since.
     started: str
     ended: str | None = None
     state: Literal["running", "done", "refused", "stopped"] = "running"
@@ -66,8 +67,7 @@ class Retrainer:
         for sensor, other in self.latest.items():
             if other.state == "running":
                 raise InputError(f'{other.user} is retraining "{sensor}". Wait for that to end, or stop it.')
-        self.latest[job.settings.name] = news = Retraining(user, format_time(time.time_ns()))
-        log.info("retraining_started", sensor=job.settings.name, user=user, **job.request)
+        self.latest[job.settings.name] = news = Retraining(user, job.settings.model.id, format_time(time.time_ns()))
         self._training = asyncio.create_task(_train(job, news))
         self._tasks.create_task(self._finish(self._training, job, news))
 

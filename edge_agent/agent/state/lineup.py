@@ -90,9 +90,9 @@ def promoted(lineup: Lineup, name: str) -> Lineup:
     choice = lineup.choices[name]
     candidate = _candidate(_configured(lineup, name), choice, lineup.models)
     if candidate is None:
-        raise InputError(f'"{name}" has no candidate. Run `retrain`, or add "shadow: NEW.npz" to it and reload.')
+        raise InputError(f'"{name}" has no candidate. Retrain it, or add "shadow: NEW.npz" to it and reload.')
     if candidate.id == choice.previous == choice.configured or choice.retrained == choice.in_service:
-        raise InputError(f'"{name}" has been promoted to {choice.in_service} already. `rollback` undoes that.')
+        raise InputError(f'"{name}" has been promoted to {choice.in_service} already. Rolling back undoes that.')
     if refusal := Checks(lineup.setup.config).change(name, lineup.models[choice.in_service], candidate):
         raise InputError(refusal)
     return _with(lineup, name, choice._replace(in_service=candidate.id, previous=choice.in_service))

@@ -53,7 +53,7 @@ def alarm_message(settings: SensorSettings, alarm: Alarm, result: Result, condit
     if cause is Cause.PROCESS:
         return (
             "The process no longer behaves as it did in training, so the estimate is uncertain. Look for a blockage,"
-            " a new feed or wear. If the change is here to stay, use `accept` or `retrain`."
+            " a new feed or wear. If the change is here to stay, accept it as the new normal, or retrain."
         )
     if cause is Cause.NO_ESTIMATE:
         return f"There is no estimate: {result.reason}. Restore that tag or its connection."

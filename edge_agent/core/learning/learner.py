@@ -175,7 +175,7 @@ class Learner:
         if measured is not None and abs(measured - estimate) > max(span / 3, 0.1 * abs(measured)) + floor:
             raise InputError(
                 f"{witness} gives {measured:.4g} against an estimate of {estimate:.4g}, which points to a blockage or"
-                " a failed input. If that measurement is wrong, enter a right one with `edge-agent reference`."
+                " a failed input. If that measurement is wrong, enter a right one as a sample."
                 " If the plant has really changed so much, retrain the model."
             )
         self._release()

@@ -18,7 +18,10 @@ from edge_agent.ports import Commands
 
 _REMEMBERED = 50  # Actions of a session.
 _MUST_HAVE_SEEN = ("promote", "rollback", "shadow")
-_CONTROLS = ("model", "bias", "previous_model", "retrained_model", "shadow", "retraining", "maintenance_until")
+_CONTROLS = (
+    *("model", "previous_model", "retrained_model", "shadow", "retraining"),
+    *("bias", "last_sample", "maintenance_until"),
+)
 
 
 def _number(written: str) -> float:

@@ -4,7 +4,7 @@
 import { candidateOf, comparison, doubt, outcome, progress } from "./comparison.js";
 import { h } from "./dom.js";
 import { Refusal, checkField, choiceField, numberField, openDialog, samplingField, settle, settling, tell, textField, timeField } from "./form.js";
-import { instant, number, signed } from "./format.js";
+import { instant, lately, number, signed } from "./format.js";
 import { HOW_TO_ADD, NoAnswer, may, post, session, signIn } from "./session.js";
 
 const SHOWN_FOR_MS = 15 * 60000; // A retraining that gave no model.
@@ -126,10 +126,12 @@ function sample(sensor, give) {
     const entered = `Entered ${amount(answer.sample, sensor)} for ${instant(answer.taken)}, when the estimate was ${amount(answer.estimate, sensor)}.`;
     return `${entered} ${effect}${answer.new_normal ? " The new conditions now count as normal." : ""}`;
   }
+  const { last_sample } = sensor.controls;
+  const last = last_sample && { taken: last_sample.taken, text: `It replaces ${amount(last_sample.sample, sensor)} of ${lately(last_sample.taken, sensor.agent.now)}` };
   return {
     title: `Enter a sample for ${sensor.name}`,
     text: "A lab or traverse value. It is compared with the estimate of its time, and corrects the model.",
-    fields: [figureField("sample", "Value", sensor, { required: true, hint: "With a decimal point or comma" }), samplingField("taken", sensor.agent.now), comment()],
+    fields: [figureField("sample", "Value", sensor, { required: true, hint: "With a decimal point or comma" }), samplingField("taken", sensor.agent.now, last), comment()],
     confirm: "Enter sample",
     submit: give({}, report),
   };

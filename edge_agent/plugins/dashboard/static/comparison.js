@@ -14,14 +14,23 @@ export const candidateOf = ({ shadow, previous_model }) => (shadow && shadow.mod
 
 const inLocalTime = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => instant(time));
 
+/** Training states a fact, and may go on to advise options and commands. Those are folded away. */
+function account(text, instead = null) {
+  const [fact, ...more] = inLocalTime(text).replace(/\.\s+(?=[A-Z"])/g, ".\0").split("\0");
+  const needsShell = (sentence) => /[ (]--[a-z]|`/.test(sentence);
+  const advice = more.filter(needsShell).join(" ");
+  const shown = [fact, ...more.filter((sentence) => !needsShell(sentence)), advice && instead].filter(Boolean);
+  return [shown.join(" "), advice && h("details", h("summary", "With a shell on the agent's machine"), advice)];
+}
+
 export function progress(retraining) {
   const { state, step, done, notes, refusal, user, started } = retraining;
-  const note = (text) => h(text.startsWith("Warning") ? "li.warning" : "li", inLocalTime(text));
+  const note = (text) => h(text.startsWith("Warning") ? "li.warning" : "li", account(text));
   return h(
     "div.retraining",
     h("p", h("b", outcome(retraining)), h("small", ` Started by ${user} at ${instant(started)}`)),
     state === "running" && h("p.progress", h("progress", { value: done.toFixed(2), "aria-label": "Retraining" }), step),
-    refusal && h("p.error", inLocalTime(refusal)),
+    refusal && h("div.error", account(refusal, "From here you can enter more samples, calibrate, or retrain on another period.")),
     notes.length > 0 && h("ul", notes.map(note)),
   );
 }
@@ -44,8 +53,8 @@ function measures(score, unit) {
   ].filter(Boolean);
 }
 
-function trials({ controls: { shadow, retraining }, unit }) {
-  const heldBack = retraining?.state === "done" && retraining.score.model === shadow.model && retraining.score;
+function trials({ controls: { model, shadow, retraining }, unit }) {
+  const heldBack = retraining?.state === "done" && retraining.in_service === model && retraining.score.model === shadow.model && retraining.score;
   return [heldBack && ["On history that neither was fitted to", measures(heldBack, unit)], ["Live, side by side", measures(shadow, unit)]].filter(Boolean);
 }
 

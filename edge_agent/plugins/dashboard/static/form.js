@@ -103,11 +103,17 @@ export function timeField(name, label, startAt = null) {
   return field;
 }
 
-/** Neither is chosen at first: a lab value that is hours old must not pass for a new one. */
-export function samplingField(name, now) {
+/**
+ * None is chosen at first: a lab value that is hours old must not pass for a new one. `last` is {taken, text} of a
+ * sample that may be put right, which takes its time to the second.
+ */
+export function samplingField(name, now, last) {
   const time = timeField(name, "Date and time", now);
-  const [justNow, earlier] = [0, 1].map(() => h("input", { type: "radio", name: "when", "aria-describedby": "form-error" }));
-  const node = h("fieldset", h("legend", "When was it taken?"), h("label.check", justNow, "Just now"), h("label.check", earlier, "Earlier"), time.node);
+  const [justNow, earlier, again] = [0, 1, 2].map(() => h("input", { type: "radio", name: "when", "aria-describedby": "form-error" }));
+  const choice = (input, text) => h("label.check", input, text);
+  const node = h("fieldset", h("legend", "When was it taken?"), choice(justNow, "Just now"), choice(earlier, "Earlier"), time.node, last && choice(again, last.text));
+  let isSet = false; // The field starts at the present, to save typing the date.
+  time.input.addEventListener("input", () => (isSet = true));
   node.onchange = () => (time.node.hidden = !earlier.checked);
   time.node.hidden = true;
   return {
@@ -117,8 +123,8 @@ export function samplingField(name, now) {
       return earlier.checked ? time.input : justNow;
     },
     read() {
-      const taken = justNow.checked ? "now" : earlier.checked && time.read();
-      if (!taken) throw new Refusal("Say when the sample was taken.", name);
+      const taken = justNow.checked ? "now" : again.checked ? last.taken : earlier.checked && isSet && time.read();
+      if (!taken) throw new Refusal(earlier.checked ? "Set the time at which the sample was taken." : "Say when the sample was taken.", name);
       return taken;
     },
   };
