@@ -1,7 +1,9 @@
 """Acting through the dashboard of a real agent: who may, and what a second or a late request does."""
 
+import ast
 import asyncio
 import os
+import re
 import sys
 import time
 from datetime import datetime, timedelta, timezone
@@ -9,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+import edge_agent
 from edge_agent.agent.control import retrainer
 from edge_agent.core.actions import ACTIONS
+from edge_agent.core.tick import plan
 from edge_agent.durations import format_time
 from edge_agent.storage.audit import read_audit
 from tests.peers.loopback import eventually
@@ -121,6 +125,34 @@ async def test_an_old_page_promotes_no_model_and_acknowledges_no_alarm_that_it_d
     assert [(await erik.act("ack", cause="drift", seen=seen))[0] for seen in (earlier, raised)] == [409, 200]
 
 
+async def test_a_lost_link_is_acknowledged_for_all_its_sensors_and_for_no_other_link(
+    mill, running, broker, monkeypatch
+):
+    monkeypatch.setattr(plan, "_FAILURE_DELAY_NS", 0)
+    mill.config["sensors"]["twin"] = mill.config["sensors"]["mill"]
+    async with staffed(mill, running) as agent:
+        otto = await agent.signed_in("otto")
+        await agent.next(quality="good")
+        broker.kill()
+        await eventually(lambda: sum(alarm.link == "broker" for alarm in agent.alarms) == 2)
+        for link, sensors in (("dcs", []), ("broker", ["mill", "twin"])):
+            _, answer = await otto.act("ack", sensor=None, everything=True, link=link)
+            assert [alarm["sensor"] for alarm in answer["alarms"]] == sensors
+        assert agent.done() == [("otto", "alarm_acknowledged")] * 2
+
+
+def test_no_alarm_and_no_refusal_of_a_button_names_a_command():
+    """Its reader may have no shell. What retraining says is folded by the page."""
+    root = Path(edge_agent.__file__).parent
+    files = [*root.glob("core/alarms/*.py"), *root.glob("core/learning/*.py"), root / "agent/state/lineup.py"]
+    files += [root / f"{name}.py" for name in ("core/actions", "core/point", "agent/control/commands")]
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+    assert any("implausible" in text for text in texts)
+    assert [text for text in texts if re.search("`| --[a-z]", text)] == []
+
+
 async def test_without_the_train_extra_retraining_says_what_to_install(agent, tmp_path, monkeypatch):
     (folder := tmp_path / "without").mkdir()
     (folder / "sitecustomize.py").write_text("import sys; sys.modules.update(scipy=None, polars=None, sklearn=None)")
@@ -138,7 +170,7 @@ async def test_retraining_is_one_child_of_low_priority_that_ends_with_a_stop_or_
     monkeypatch.setattr(retrainer, "_COMMAND", (sys.executable, "-c", script))
 
     async def started():
-        assert (await erik.act("retrain"))[0] == 200
+        assert (await erik.act("retrain", start="2026-03-14T09:00+01:00", as_read=True))[0] == 200
         status = await agent.until(lambda status: status["sensors"][0]["retraining"]["notes"])
         return status["sensors"][0]["retraining"]["notes"][0]
 
@@ -147,6 +179,8 @@ async def test_retraining_is_one_child_of_low_priority_that_ends_with_a_stop_or_
         child = await started()
         await eventually(lambda: os.getpriority(os.PRIO_PROCESS, child) == min(os.nice(0) + 10, 19))
         assert 'erik is retraining "mill"' in (await erik.act("retrain"))[1]["error"]
+        *_, entry = read_audit(agent.state / "audit.jsonl")
+        assert (entry["user"], entry["start"], entry["as_read"]) == ("erik", "2026-03-14T08:00:00.000Z", True)
         await erik.act("stop_retraining")
         assert (await retraining(agent))["state"] == "stopped" and not is_alive(child)
 

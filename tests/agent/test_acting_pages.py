@@ -2,15 +2,20 @@
 
 import asyncio
 import json
+import shutil
+import sys
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer as OtherSite
 from playwright.async_api import expect
 
 from edge_agent.agent.access import editing
+from edge_agent.agent.control import retrainer
+from edge_agent.agent.state.choices import handed_over
+from edge_agent.core.shadow import ShadowScore
 from edge_agent.storage.audit import read_audit
 from tests.peers.users import PASSWORD, add_staff
-from tests.web.hands import DESKTOP, PHONE, Finger, Keyboard, new_page
+from tests.web.hands import DESKTOP, PHONE, Finger, Keyboard, new_pages
 from tests.web.staffed import staffed
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp;'
@@ -45,7 +50,7 @@ async def test_from_read_only_to_signed_in_and_out_and_no_other_site_can_act(mil
 
     (other := web.Application()).router.add_get("/", blank)
     async with (
-        new_page(DESKTOP) as page,
+        new_pages(DESKTOP) as (page,),
         staffed(mill, running, staff=False, hosts=["plant.example"]) as agent,
         OtherSite(other) as site,
     ):
@@ -89,15 +94,22 @@ async def test_from_read_only_to_signed_in_and_out_and_no_other_site_can_act(mil
         await expect(page.get_by_label("Password")).to_be_visible()
         assert "Calibration" not in await page.content()
 
+        (agent.state / "users.json").write_text("{")
+        await page.reload()
+        await expect(page.locator("#gate")).to_contain_text("restore users.json")
+        await expect(page.locator("main")).to_be_hidden()
+        await user.look("23-users-lost")
+
 
 async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, running, ids):
     mill.config["sensors"]["mill"]["shadow"] = "next.npz"
-    async with new_page(PHONE, ignore_https_errors=True) as page, staffed(mill, running, "https") as agent:
+    async with new_pages(PHONE, ignore_https_errors=True) as (page,), staffed(mill, running, "https") as agent:
         user, sent = Finger(page), []
         page.on("request", lambda request: request.url.endswith("/act") and sent.append(json.loads(request.post_data)))
         problem = page.locator("dialog").get_by_role("alert")
 
         async def double_tap(name):
+            await user.pause()
             await user.button(name).tap(trial=True)
             box = await user.button(name).bounding_box()
             await asyncio.gather(*(page.touchscreen.tap(box["x"] + 9, box["y"] + 9) for _ in range(2)))
@@ -113,6 +125,8 @@ async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, ru
         await user.press("Enter sample")
         await expect(problem).to_contain_text("Say when")
         await user.tick("Earlier")
+        await user.press("Enter sample")
+        await expect(problem).to_contain_text("Set the time")
         for shown, why in (("2026-03-29T02:30", "skipped"), ("2026-10-25T02:30", "came twice")):
             await page.get_by_label("Date and time").fill(shown)
             await user.press("Enter sample")
@@ -170,3 +184,63 @@ async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, ru
             "alarm_acknowledged", "alarm_shelved", "alarm_unshelved", "normal_accepted", "acceptance_undone",
         ]  # fmt: skip
         assert [one["comment"] for one in read_audit(agent.state / "audit.jsonl") if "comment" in one] == [MARKUP]
+
+
+async def test_a_slip_is_put_right_and_a_retraining_is_refused_stopped_and_discarded(mill, running, ids, monkeypatch):
+    async def retrain(*news):
+        """With a child that says this, or with none, works for ever."""
+        script = "import sys, signal; sys.stdin.buffer.read(); print(*sys.argv[1:] or signal.pause(), sep='\\n')"
+        monkeypatch.setattr(retrainer, "_COMMAND", (sys.executable, "-c", script, *map(json.dumps, news)))
+        await user.press("Retrain")
+        await user.press("Start retraining")
+        await expect(page.locator("dialog")).to_have_count(0)
+
+    mill.config["sensors"]["mill"]["shadow"] = "next.npz"
+    async with new_pages(PHONE) as (page,), staffed(mill, running) as agent:
+        user, account = Finger(page), page.locator(".retraining")
+        await page.goto(f"{agent.url}/#/sensor/mill")
+        await user.sign_in("erik", PASSWORD)
+        await agent.next(quality="good")
+        for value, when in (("101", "Just now"), ("100,1", "It replaces 101")):
+            async with page.expect_response("**/api/sensor?*"):
+                await page.evaluate("dispatchEvent(new Event('acted'))")
+            await user.press("Enter a sample")
+            await user.write("Value", value)
+            await user.tick(when)
+            await user.look("40-slip")
+            await user.press("Enter sample")
+            await user.told(f"Entered {value.replace(',', '.')}")
+        learnt = (await agent.ask("status"))["sensors"][0]["learnt"]
+        assert [one["sample"] for one in learnt["latest"]] == [100.1]
+
+        await retrain({"note": f"Warning: {MARKUP} is odd. Try --method auto."}, {"refusal": "It drifts. Use `train`."})
+        await expect(account).to_contain_text("It drifts. From here you can")
+        shown = await account.inner_text()
+        assert MARKUP in shown and "--" not in shown and "`" not in shown
+        await user.look("41-no-model")
+        await account.locator("summary").first.tap()
+        await expect(account).to_contain_text("Use `train`.", use_inner_text=True)
+
+        await retrain()
+        await user.press("Stop retraining")
+        await user.press("Stop")
+        await expect(account).to_contain_text("stopped by erik")
+
+        shutil.copy(mill.folder / "third.npz", handed_over(agent.state, ids["third"]))
+        await retrain({"score": ShadowScore(ids["flow"], ids["third"]).fields(), "scored_from_ns": 1})
+        await expect(page.locator(".comparison")).to_contain_text("neither was fitted to")
+        await user.press("Discard candidate")
+        await user.press("Discard")
+        await user.told("discarded")
+        await expect(page.locator(".comparison thead")).to_contain_text(ids["next"])
+
+        # The same candidate, beside another model than the one that it was scored against.
+        mill.config["sensors"]["mill"] |= {"model": "next.npz", "shadow": "third.npz"}
+        mill.save()
+        await agent.ask("reload")
+        await expect(page.locator(".comparison thead small")).to_have_text([ids["next"], ids["third"]])
+        await expect(page.locator(".comparison")).not_to_contain_text("neither was fitted to")
+        assert [action for name, action in agent.done() if name == "erik"] == [
+            "sample_accepted", "sample_accepted", "retraining_started", "retraining_started", "retraining_stopped",
+            "retraining_started", "model_retrained", "candidate_discarded",
+        ]  # fmt: skip

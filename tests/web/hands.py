@@ -20,18 +20,20 @@ expect.set_options(timeout=60_000)
 
 
 @asynccontextmanager
-async def new_page(device, **options):
-    """In Berlin. A script's error, or a request that leaves loopback, fails the test."""
+async def new_pages(*devices, **options):
+    """One on each device, in Berlin. A script's error, or a request that leaves loopback, fails the test."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("no chromium on PATH")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=[*_FLAGS, _PLANT_NAME])
-        context = await browser.new_context(**device, locale="de-DE", timezone_id="Europe/Berlin", **options)
-        context.set_default_timeout(60_000)
-        errors, hosts = [], set()
-        context.on("weberror", lambda failure: errors.append(failure.error))
-        context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-        yield await context.new_page()
+        errors, hosts, pages = [], set(), []
+        for device in devices:
+            context = await browser.new_context(**device, locale="de-DE", timezone_id="Europe/Berlin", **options)
+            context.set_default_timeout(60_000)
+            context.on("weberror", lambda failure: errors.append(failure.error))
+            context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+            pages.append(await context.new_page())
+        yield pages
         assert not errors and hosts <= {"127.0.0.1", "localhost", "plant.example", None}
 
 
@@ -62,6 +64,10 @@ class Hands:
         await self.write("Password", password)
         await self.use(self.page.locator("form").get_by_role("button", name="Sign in"), "Enter")
 
+    async def pause(self):
+        """As for the half second in which the page takes no input, but at once."""
+        await self.page.evaluate("document.body.classList.remove('settling')")
+
     async def told(self, text):
         await expect(self.page.locator("#told")).to_contain_text(text)
 
@@ -75,6 +81,7 @@ class Hands:
 
 class Finger(Hands):
     async def use(self, control, key):
+        await self.pause()
         await control.tap()
 
 
@@ -87,5 +94,5 @@ class Keyboard(Hands):
             await self.page.keyboard.press("Tab")
         await expect(control).to_be_focused()
         if key:
-            await self.page.locator("body:not(.settling)").wait_for()
+            await self.pause()
             await self.page.keyboard.press(key)
