@@ -61,9 +61,9 @@ async def traverse(config: Path, seen: Observations) -> None:
     while entered < _LIVE_TRAVERSES:
         await asyncio.sleep(_TRAVERSES_APART_S)
         if observed.was_good:
-            sample = {"sample": round(observed.plant.truth, 1), "taken_ns": time.time_ns(), "comment": "Simulated"}
+            sample = {"sample": round(observed.plant.truth, 1), "taken_ns": time.time_ns()}
             with suppress(InputError, Unreachable):  # A busy machine has left a gap. The crew tries again.
-                await asyncio.to_thread(ask, config, "reference", sensor=AGED_SENSOR, **sample)
+                await asyncio.to_thread(ask, config, "reference", sensor=AGED_SENSOR, comment="Simulated", **sample)
                 entered += 1
     seen.tell(
         f"Simulated traverses show that the model of {AGED_SENSOR} has been {SEAL_AIR_T_H:g} t/h low since a rebuild."
