@@ -25,6 +25,7 @@ from edge_agent.agent.state.store import take_up
 from edge_agent.config.load import load_setup
 from edge_agent.core.engine import Engine
 from edge_agent.core.frame import Frame
+from edge_agent.core.saved import LAYOUT_KEY
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS
 from edge_agent.storage import model_file
@@ -99,7 +100,9 @@ def checkpoint(data):
     if data[0] > 127:  # It comes up with another model.
         sensor = replace(sensor, model=next(one for one in COPIES.values() if one != sensor.model), shadow=None)
     engine = Engine([sensor])
-    save_checkpoint(path := SCRATCH / "checkpoint", spoilt_json({sensor.name: SAVED[sensor.name]}, data[1:]))
+    save_checkpoint(
+        path := SCRATCH / "checkpoint", spoilt_json({key: SAVED[key] for key in (sensor.name, LAYOUT_KEY)}, data[1:])
+    )
     take_up(path, CHECKPOINT, engine.restore, Warnings(), "")
     tick(engine, sensor)
 

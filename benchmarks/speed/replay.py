@@ -35,12 +35,13 @@ def replay() -> Iterator[Figure]:
         history, out = Path(folder, "history.csv"), Path(folder, "results.csv")
         inputs = write_history(history).select(model.inputs).head(LOOP_ROWS).to_numpy(order="c")
         command = [sys.executable, "-m", "edge_agent", "replay", history, "--model", model_path, "--out", out]
-        ours_s, theirs_s = [], []
+        ours_s, waits_s, theirs_s = [], [], []
         for _ in range(REPEATS):
             out.unlink(missing_ok=True)
             began = os.times()
             subprocess.run(command, check=True, capture_output=True)
             ours_s.append(sum(os.times()[2:4]) - sum(began[2:4]))
+            waits_s.append(os.times().elapsed - began.elapsed)
             began_s = time.process_time()
             expected = numpy_loop(model.ensemble, inputs)
             theirs_s.append((time.process_time() - began_s) * ROWS / LOOP_ROWS)
@@ -50,7 +51,7 @@ def replay() -> Iterator[Figure]:
     ours, theirs = median(ours_s), median(theirs_s)
     yield Figure(
         f"`replay` of a million rows, default model ({len(model.ensemble.terms)} networks), file to file",
-        f"{ours:.1f} s",
+        f"{ours:.1f} s of CPU in {median(waits_s):.1f} s",
         f"NumPy loop, networks alone: {theirs:.1f} s",
         f"{theirs / ours:.1f}× faster",
         "≥ 10× faster",

@@ -20,7 +20,7 @@ from edge_agent.historian.limits import HEAD_ROWS, LONGEST_LINE, MOST_COLUMNS
 from edge_agent.historian.words import is_number, is_time
 
 BLOCK_CHARACTERS = 8_000_000
-_PADDING = b'" \t\v\f\r'  # With none of these, no cell has outer spaces or is an empty text.
+_PADDING = b'"\t\v\f\r'
 
 # More code pages cannot be told apart by a header's few letters: "°C" passes for Japanese, and for GBK beyond GB 2312.
 # With more code pages to choose from, a lone °C is taken for a letter of one of them.
@@ -93,11 +93,10 @@ def _split(text: str, separator: str) -> Iterator[list[str]]:
 def _fitness(text: str, separator: str) -> tuple[bool, float]:
     """The right separator gives a header as wide as the rows, and cells that are numbers and times."""
     try:
-        rows = [[cell.strip() for cell in row if cell.strip()] for row in islice(_split(text, separator), HEAD_ROWS)]
+        rows = [row for row in islice(_split(text, separator), HEAD_ROWS) if any(map(str.strip, row))]
     except csv.Error:
         return False, 0.0
-    rows = [row[:200] for row in rows if row]
-    rows = rows[:60] + rows[60::20]
+    rows = [[cell.strip() for cell in row if cell.strip()][:200] for row in rows[:60] + rows[60::20]]
     values = [sum(is_number(cell) or is_time(cell) for cell in row) for row in rows]
     widths = Counter(len(row) for row, count in zip(rows, values, strict=True) if count)
     width = max(widths, key=lambda size: widths[size] * size, default=1)
@@ -120,7 +119,7 @@ def _blocks(path: Path, text: str, texts: Iterator[str], separator: str) -> Iter
         columns = columns or int(widths[:HEAD_ROWS].max()) + 1  # One spare, to see rows that are too long.
         if columns > MOST_COLUMNS:
             raise InputError(f"{path} has more than {MOST_COLUMNS:,} columns, which is the limit. Export fewer tags.")
-        is_tidy = data.isascii() and not any(letter in data for letter in _PADDING.replace(mark.encode(), b""))
+        is_tidy = _is_tidy(data, mark)
         for rows, part in _parts(data, offsets, columns):
             cells = pl.read_csv(
                 mark.encode() * (columns - 1) + b"\n" + part,
@@ -142,6 +141,15 @@ def _parts(data: bytes, offsets: NDArray[np.int64], columns: int) -> Iterator[tu
     for row in range(0, count, step):
         end = min(count, row + step)
         yield slice(row, end), data[offsets[row] : offsets[end]]
+
+
+def _is_tidy(data: bytes, separator: str) -> bool:
+    """Whether no cell can have outer spaces or be an empty text. The space within a timestamp does no harm."""
+    if not data.isascii() or any(letter in data for letter in _PADDING.replace(separator.encode(), b"")):
+        return False
+    letters = np.frombuffer(data, np.uint8)  # They end with a line end, which so comes before the first too.
+    spaces = np.flatnonzero(letters == ord(" ")) if b" " in data else np.empty(0, np.intp)
+    return not np.isin(letters[np.append(spaces - 1, spaces + 1)], (ord(separator), _LINE_END)).any()
 
 
 def _is_well_quoted(data: bytes, separator: str) -> bool:
