@@ -164,8 +164,8 @@ class TickLoop:
 
     def _on_a_copy(self, sensors: Sequence[SensorSettings]) -> Engine:
         """A step between two ticks would shift the real engine's lags."""
-        copy = Engine(sensors)
-        copy.restore({sensor.name: self._engine.point(sensor.name).snapshot() for sensor in sensors})
+        copy = Engine([])
+        copy.restore({sensor.name: self._engine.point(sensor.name).snapshot() for sensor in sensors}, sensors)
         return copy
 
 
