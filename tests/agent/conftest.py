@@ -124,6 +124,7 @@ class Embedded:
 def agent_models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     models = {"flow": {}, "next": {"offset": 1}, "third": {"offset": 2}, "hourly": {"period_ns": 3600 * SECOND_NS}}
+    models["quick"] = {"filter_ticks": 20}  # Its drift alarm takes a second, and the others' ten.
     models["heat"] = {"offset": 150, "target": "outlet_temp", "unit": "degC"}
     return folder, {name: flow_model(folder / f"{name}.npz", **how).id for name, how in models.items()}
 

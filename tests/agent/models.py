@@ -1,5 +1,7 @@
 """Small models of a made-up plant in which flow = 2·feed + dp + offset."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edge_agent.durations import SECOND_NS
@@ -11,9 +13,12 @@ from edge_agent.training.train import train
 PERIOD_NS = SECOND_NS // 10
 
 
-def flow_model(path, *, offset=0.0, period_ns=PERIOD_NS, inputs=("feed", "dp"), unit="t/h", target="flow"):
+def flow_model(
+    path, *, offset=0.0, period_ns=PERIOD_NS, inputs=("feed", "dp"), unit="t/h", target="flow", **calibrated
+):
     rng = np.random.default_rng(0)
     feed, dp = rng.normal(40, 3, 600), rng.normal(20, 2, 600)
     flow = 2 * feed + dp + offset + rng.normal(0, 0.3, 600)
     table = table_of((*inputs, target), np.column_stack([feed, dp, flow]), period_ns=period_ns, units={target: unit})
-    return save_model(train(table, TrainOptions(target, inputs=inputs, method=Method.LINEAR)).model, path)
+    model = train(table, TrainOptions(target, inputs=inputs, method=Method.LINEAR)).model
+    return save_model(replace(model, calibration=replace(model.calibration, **calibrated)), path)

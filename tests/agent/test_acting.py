@@ -56,8 +56,8 @@ async def test_each_role_can_do_its_own_actions_and_no_other(agent, mill, ids):
         ("stop_retraining", {}, None),
         ("retrain", {"start": "2099-01-01T00:00Z"}, None),
         ("forget", {}, "learning_reset"),
-        ("promote", {"seen": [ids["flow"], ids["next"]]}, "model_promoted"),
-        ("rollback", {"seen": [ids["next"], ids["flow"]]}, "model_rolled_back"),
+        ("promote", {"seen": [ids["quick"], ids["next"]]}, "model_promoted"),
+        ("rollback", {"seen": [ids["next"], ids["quick"]]}, "model_rolled_back"),
     ]
     assert {step[0] for step in steps} == OPERATORS | ENGINEERS >= set(ACTIONS)
     vera, otto, erik = [await agent.signed_in(name) for name in ("vera", "otto", "erik")]
@@ -116,7 +116,7 @@ async def test_an_old_page_promotes_no_model_and_acknowledges_no_alarm_that_it_d
     status, answer = await erik.act("promote", seen=[controls["model"], controls["shadow"]["model"]])
     assert status == 409 and "changed since you looked" in answer["error"]
     assert (await erik.act("promote"))[0] == 400
-    assert (await agent.next(quality="good")).model == ids["flow"]
+    assert (await agent.next(quality="good")).model == ids["quick"]
 
     mill.hard_error = 10
     await agent.next(drift="alarm")

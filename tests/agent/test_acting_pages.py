@@ -227,7 +227,7 @@ async def test_a_slip_is_put_right_and_a_retraining_is_refused_stopped_and_disca
         await expect(account).to_contain_text("stopped by erik")
 
         shutil.copy(mill.folder / "third.npz", handed_over(agent.state, ids["third"]))
-        await retrain({"score": ShadowScore(ids["flow"], ids["third"]).fields(), "scored_from_ns": 1})
+        await retrain({"score": ShadowScore(ids["quick"], ids["third"]).fields(), "scored_from_ns": 1})
         await expect(page.locator(".comparison")).to_contain_text("neither was fitted to")
         await user.press("Discard candidate")
         await user.press("Discard")

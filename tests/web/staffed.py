@@ -45,7 +45,7 @@ class Visitor:
 async def staffed(mill, running, scheme="http", staff=True, **dashboard):
     state, url = mill.folder / "state", f"{scheme}://127.0.0.1:{free_port()}"
     mill.config["publish"] = {"dashboard": {"listen": url, **dashboard}}
-    mill.config["sensors"]["mill"]["drift"]["tolerance"] = "0.5%"  # An alarm then takes a second or two.
+    mill.config["sensors"]["mill"]["model"] = "quick.npz"
     if staff:
         add_staff(state)
     async with running(mill.save()) as agent:

@@ -90,6 +90,7 @@ async def test_from_a_drift_alarm_to_a_calibration_and_from_a_verdict_to_a_new_m
     """The two users share one plant, and one training, which goes on while they see to the other mill."""
     drift = replace(DRIFT, at_s=40, ramp_s=20)
     monkeypatch.setattr("edge_agent.demo.site._TRUST_AFTER_CALIBRATION", "1s")  # Over before the second drift.
+    monkeypatch.setattr("edge_agent.demo.aged_mill._PAST_TICKS", 6000)  # Enough for the loads of this minute.
     async with new_pages(PHONE, DESKTOP) as (phone, desktop), running_demo(tmp_path, drift) as demo:
         users = finger, keyboard = Finger(phone), Keyboard(desktop)
         mill, aged = demo.seen.sensors[MILL_SENSOR], demo.seen.sensors[AGED_SENSOR]
