@@ -64,11 +64,8 @@ class Estimator:
         self._recipe, width = _recipe(model.derived, model.inputs), model.ensemble.input_count
         self._numbers = np.zeros(_MEANS + model.ensemble.memory_size + 2 * width)  # `_context`, and then x.
         # Kept from the start, since the first sample often comes when the estimate is in doubt.
-        coarse = in_large_fleet and not (settings.reference or model.calibration.target_delay_ns)
-        self._rings = Rings.new(len(self.tags), coarse=coarse)
-        if coarse:
-            plans = self._spaces["plan"]
-            plans["slot_ns"], plans["past_slot_ns"] = Rings.coarse_slots_ns(_slots_ns(plans))
+        short = in_large_fleet and not (settings.reference or model.calibration.target_delay_ns)
+        self._rings = Rings.new(len(self.tags), short=short)
         weights = model.ensemble.weights
         self._place(inputs=self._inputs, precision=self._precision, recipe=self._recipe, x=self._numbers[-width:])
         self._place(
@@ -110,21 +107,19 @@ class Estimator:
     def learning(self) -> Learner:
         """Its learner, which is made when there is first something to learn from."""
         if self.learner is None:
-            self._refine_rings()
+            self._lengthen_rings()
             precision = self._precision.copy()  # The model's own is shared with other sensors.
             recall = Recall(self._plan, self.state, self._inputs, *self._rings)
             self.learner, self._precision = Learner(self.settings.model.calibration, recall, precision), precision
             self._place(precision=precision, known=self.learner.known)
         return self.learner
 
-    def _refine_rings(self) -> None:
-        if self._rings.coarse:
-            fine_ns, now_ns = _slots_ns(plan_record(self.settings)), self._spaces["steady_ns"].item()
-            self._rings, plan, state = self._rings.split(fine_ns, now_ns), self._plan, self.state
-            self._place(**self._rings._asdict())
-            plan.slot_ns, plan.past_slot_ns = fine_ns
+    def _lengthen_rings(self) -> None:
+        if self._rings.short:
             if self.signal[1] != _NO_ROW:
-                state.reference.slot, state.adaptation.slot = now_ns // plan.slot_ns, now_ns // plan.past_slot_ns
+                self.state.reference.kept_since_ns = self._rings.since_ns(self._plan, self.state)
+            self._rings = self._rings.lengthened(self.state)
+            self._place(**self._rings._asdict())
 
     def bind(self, columns: Mapping[str, int]) -> None:
         """Learn where each tag stands in the frames to come."""
@@ -227,7 +222,7 @@ class Estimator:
         settings, arrays = self.settings, self._context | (self.learner.saved if self.learner else {})
         # A day of estimates is most of the size, so it is kept only where samples are in use.
         in_use = self.learner or settings.model.calibration.target_delay_ns or self._states["reference"]["bias"][0]
-        if in_use and not self._rings.coarse:
+        if in_use and not self._rings.short:
             arrays["history"] = self._rings.history
         texts = {name: as_text(array.tobytes()) for name, array in arrays.items()}
         return Saved(
@@ -270,7 +265,7 @@ class Estimator:
 
     def _take_samples(self, saved: Saved) -> None:
         if "history" in saved.arrays:
-            self._refine_rings()
+            self._lengthen_rings()
             saved.fill({"history": self._rings.history})
         if "past" in saved.arrays:
             saved.fill(self.learning().saved)
@@ -295,7 +290,3 @@ class Estimator:
     def _check_drift(self) -> None:
         if not Suspect.UNKNOWN <= self._states["drift"]["suspect"].item() <= Suspect.NONE:
             raise ValueError("the drift alarm has no such suspect")
-
-
-def _slots_ns(plans: Records) -> tuple[int, int]:
-    return plans["slot_ns"].item(), plans["past_slot_ns"].item()

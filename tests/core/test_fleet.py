@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from edge_agent.core.actions import AddReference, Shelve
+from edge_agent.core.actions import AddReference, BeginMaintenance, EndMaintenance, ForgetLearning, Shelve
 from edge_agent.core.engine import Engine
 from edge_agent.core.rings import LARGE_FLEET
 from edge_agent.core.settings import ReferenceTag, RunningWhen
+from edge_agent.core.tick.workspace import Place, Workspace
 from edge_agent.durations import SECOND_NS
+from edge_agent.errors import InputError
 from tests.core.plant import Watch, frames, history, model, moment, settings, spoiled
 
 
@@ -44,25 +46,66 @@ def test_a_reason_follows_the_frame_and_an_earlier_tick_keeps_its_own():
     assert ticks[2].results.reasons is ticks[3].results.reasons
 
 
-def test_in_a_large_fleet_the_first_sample_meets_longer_means_and_the_next_the_usual_ones():
-    every, small, large = frames(history(1000)), Watch(), Watch()
+def small_and_large():
+    small, large = Watch(), Watch()
     large.engine = Engine([settings(), *(settings(name=f"idle{number}") for number in range(LARGE_FLEET))])
     large.engine.reconfigure([settings()])
-    means = []
-    for watch in (small, large):
-        scored = []
-        for first, end, taken in ((0, 500, 350), (500, 1000, 670)):
-            watch.step(every[first:end])
-            sample = watch.results[taken].value
-            (notice,) = watch.do(AddReference, end, sample=sample, taken_ns=moment(taken).time_ns).notices
-            scored.append(notice.details["raw"])
-        means.append(scored)
+    return small, large
 
-    def mean(first, end):
-        return pytest.approx(sum(result.raw for result in small.results[first:end]) / (end - first))
 
-    assert small.results[:500] == large.results[:500]
-    assert means == [[mean(300, 360), mean(660, 720)], [mean(300, 500), mean(660, 720)]]
+def test_in_a_large_fleet_samples_and_calibrations_give_the_very_same_results():
+    every, hours = frames(spoiled(19_000, "dp", 3500, 0.3, end=3700)), 3600
+    for first_evidence in ("sample", "calibration"):
+        watches = small_and_large()
+        for watch in watches:
+            watch.step(every[: 5 * hours])
+            if first_evidence == "calibration":
+                watch.do(BeginMaintenance, 5 * hours, duration_ns=60 * SECOND_NS)
+                watch.do(EndMaintenance, 5 * hours)
+            for taken in (hours, 4 * hours + 17):
+                sample = watch.results[taken].value + 0.3
+                watch.notices += watch.do(AddReference, 5 * hours, sample=sample, taken_ns=moment(taken).time_ns)[1]
+            watch.step(every[5 * hours :])
+        small, large = watches
+        assert (large.results, large.alarms, large.notices) == (small.results, small.alarms, small.notices)
+        assert small.results[-1].value != small.results[-1].raw
+
+
+def test_in_a_large_fleet_a_first_sample_from_before_what_is_kept_is_refused_also_after_a_restart():
+    every, (_, large) = frames(history(16_000)), small_and_large()
+    large.step(every)
+    for _ in range(2):
+        with pytest.raises(InputError, match="too old: in an agent of over 1,000 sensors"):
+            large.do(AddReference, 16_000, sample=large.results[1000].value, taken_ns=moment(1000).time_ns)
+        large.engine = copy.deepcopy(large.engine)
+
+
+def test_through_every_change_the_tick_works_on_arrays_that_its_estimator_holds():
+    """It finds them by address, so one that was replaced would be freed memory."""
+    every, (_, watch) = frames(history(1000)), small_and_large()
+    first, second = model(), model(2)
+    changes = (
+        lambda at: watch.do(AddReference, at, sample=watch.results[-20].value, taken_ns=moment(at - 20).time_ns),
+        lambda _: watch.engine.reconfigure([settings(shadow=second)]),
+        lambda at: watch.do(AddReference, at, sample=watch.results[-20].value, taken_ns=moment(at - 20).time_ns),
+        lambda _: watch.engine.reconfigure([settings(model=second)]),
+        lambda _: watch.engine.reconfigure([settings(model=first, reference=ReferenceTag("lab"))]),
+        lambda _: watch.engine.restore(watch.engine.snapshot()),
+        lambda at: watch.do(ForgetLearning, at),
+    )
+    for number, change in enumerate(changes, 1):
+        watch.step(every[100 * (number - 1) : 100 * number])
+        change(100 * number)
+        for estimator in watch.engine.point("mill")._estimators():
+            held = estimator._inputs, estimator._precision, estimator._recipe, estimator._numbers, *estimator._rings
+            held += (
+                *estimator.settings.model.ensemble.weights,
+                *([estimator.learner.known] if estimator.learner else []),
+            )
+            spans = [range(array.ctypes.data, array.ctypes.data + array.nbytes + 1) for array in held]
+            places = [estimator._spaces[name][0] for name, kind in Workspace.__annotations__.items() if kind is Place]
+            assert all(any(place["address"] in span for span in spans) for place in places if place["rows"])
+            assert estimator._spaces["known"]["rows"] or not estimator.state.adaptation.samples
 
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda engine: pickle.loads(pickle.dumps(engine))])

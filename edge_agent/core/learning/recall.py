@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.core.records import Records
+from edge_agent.core.rings import LARGE_FLEET
 from edge_agent.core.tick.adaptation import HALF, HARD, INPUTS, RAW, TICKS, VALUE, WHY
 from edge_agent.core.tick.codes import Why
 from edge_agent.core.tick.plan import PAST_SLOTS, SLOTS, Plan
@@ -41,6 +42,11 @@ class Recall:
         if asked <= newest - SLOTS:
             kept = format_duration(SLOTS * int(plan.slot_ns))
             raise InputError(f"The sample is too old: past estimates are kept for {kept}.")
+        if 0 < state.reference.kept_since_ns > taken_ns:
+            raise InputError(
+                f"The sample is too old: in an agent of over {LARGE_FLEET:,} sensors, less of the past is kept until a"
+                " sensor's first sample. From now on this one keeps a day or more, so enter a newer sample."
+            )
         raw = float(self.history[min(asked, newest) % SLOTS])
         slot = min(taken_ns // int(plan.past_slot_ns), int(state.adaptation.slot))
         then: Floats = self.past[slot % PAST_SLOTS].astype(float)

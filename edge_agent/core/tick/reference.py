@@ -13,6 +13,7 @@ class ReferenceState:
     slot: int  # The newest of the ring of past estimates.
     slot_sum: float
     slot_ticks: int
+    kept_since_ns: int  # See `Rings.since_ns`. It is 0 unless the rings were short.
 
 
 @kernel
