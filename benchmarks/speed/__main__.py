@@ -52,7 +52,8 @@ def main() -> None:
     try:
         for name in rows:
             for figure in ROWS[name]() if name in ROWS else LIVE_ROWS[name](baseline):
-                print(f"| {' | '.join(figure[:-1])} | {'met' if figure.met else '**missed**'} |", flush=True)
+                verdict = figure.target and ("met" if figure.met else "**missed**")
+                print(f"| {' | '.join(figure[:-1])} | {verdict} |", flush=True)
             loads.append(os.getloadavg()[0])
     except Mismatch as error:
         parser.exit(1, f"No figure for `{name}`, since {error}.\n")

@@ -36,7 +36,7 @@ class Load(NamedTuple):
     sensors: int
     own_tags: bool = False  # Two for each sensor. Otherwise all read the same twelve.
     interface: str | None = None  # One more, of `INTERFACES`.
-    window_s: int = 60  # It holds six checkpoints, and one round of the recorder's summaries.
+    window_s: int = 60  # It holds one round of the recorder's summaries.
 
 
 class Cost(NamedTuple):
@@ -44,6 +44,7 @@ class Cost(NamedTuple):
     peak_mb: float
     not_live: float  # The share of the results due that did not come live and with a number.
     pause_ms: float  # The longest garbage collection.
+    gb_a_day: float  # Written to the disk.
 
 
 def tick(baseline: Path | None) -> Iterator[Figure]:
@@ -109,7 +110,7 @@ def measure(load: Load, checkout: Path) -> Cost:
         pauses = [line.split()[1:] for line in agent.log.read_text().splitlines() if line.startswith("pause ")]
     pause_s = max((float(lasted) for at_s, lasted in pauses if used.first_s <= float(at_s) <= used.last_s), default=0)
     due = load.sensors * (used.last_s - used.first_s)
-    return Cost(used.cores, used.peak_mb, 1 - len(messages) / due, 1000 * pause_s)
+    return Cost(used.cores, used.peak_mb, 1 - len(messages) / due, 1000 * pause_s, used.gb_a_day)
 
 
 def save_model(checkout: Path, inputs: int, path: Path) -> None:
@@ -134,6 +135,8 @@ def _plant(work: str, load: Load, baseline: Path | None, cores: float, peak_mb: 
     ):
         found, beside = getattr(ours, field), f"baseline: {form.format(getattr(theirs, field))}" if theirs else ""
         yield Figure(what, form.format(found), beside, form.format(found), f"≤ {form.format(most)}", found <= most)
+    beside = f"baseline: {theirs.gb_a_day:.0f} GB" if theirs else ""
+    yield Figure("The same: written to disk in a day", f"{ours.gb_a_day:.0f} GB", beside, "", "", True)
 
 
 def _with_interface(here: Site, load: Load, units: Any) -> tuple[Path, AbstractContextManager[Any]]:

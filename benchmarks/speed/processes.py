@@ -31,6 +31,10 @@ class Process:
         status = Path(f"/proc/{self.popen.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
+    def written_mb(self) -> float:
+        """What it has given the disk to write so far."""
+        return int(re.findall(r"\nwrite_bytes: (\d+)", Path(f"/proc/{self.popen.pid}/io").read_text())[0]) / 1e6
+
     def until(self, condition: Callable[[], _Found]) -> _Found:
         deadline_s = time.monotonic() + _PATIENCE_S
         while not (found := condition()):

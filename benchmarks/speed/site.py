@@ -56,6 +56,7 @@ class Usage(NamedTuple):
     peak_mb: float
     first_s: int
     last_s: int
+    gb_a_day: float  # Written to the disk.
 
 
 @dataclass(frozen=True)
@@ -179,12 +180,14 @@ def watching(port: int, sensors: int) -> Iterator[Watcher]:
 
 def usage(process: Process, window_s: int = WINDOW_S, windows: int = WINDOWS) -> Usage:
     first_s = int(time.time()) + _SETTLING_S
-    cpu_s = []
+    cpu_s, written_mb = [], []
     for window in range(windows + 1):
         time.sleep(max(first_s - 0.05 + window * window_s - time.time(), 0))
         cpu_s.append(process.cpu_s())
+        written_mb.append(process.written_mb())
     time.sleep(1)  # For the last values to reach the subscribers.
-    return Usage(median(np.diff(cpu_s)) / window_s, process.peak_mb(), first_s, first_s + windows * window_s)
+    gb_a_day = 86.4 * (written_mb[-1] - written_mb[0]) / (windows * window_s)
+    return Usage(median(np.diff(cpu_s)) / window_s, process.peak_mb(), first_s, first_s + windows * window_s, gb_a_day)
 
 
 def require_served(watcher: Watcher, messages: Sequence[Message]) -> None:
