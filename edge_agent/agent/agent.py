@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -172,7 +172,7 @@ class Agent:
             self._stored = await asyncio.to_thread(store_lineup, lineup, self._stored, decision)
             self._switch(replace(self.supervisor.plan, lineup=lineup))
             self._unaudited.append(decision)
-            await asyncio.gather(self._keep_choices(), self.store.save())
+            await asyncio.gather(self._keep_choices(), self.store.save([sensor]))
             return before
 
     async def mend_choices(self) -> None:
@@ -201,9 +201,9 @@ class Agent:
                 )
         return lineup
 
-    def _snapshot(self) -> Iterator[tuple[str, Any]]:
-        yield from self.engine.snapshots()
+    def _snapshot(self, only: Collection[str] | None) -> Iterator[tuple[str, Any]]:
         yield _CLOCKS, self.tick_loop.clocks()._asdict()
+        yield from self.engine.snapshots(only)
 
     def _restore(self, snapshot: Any) -> None:
         if not isinstance(snapshot, dict):
@@ -229,8 +229,9 @@ class Agent:
     def _switch(self, plan: Plan) -> None:
         """With no await, so that no tick sees half of the change."""
         lineup, config = plan.lineup, plan.lineup.setup.config
-        unchanged = {sensor.name: sensor for sensor in self.lineup.sensors}
-        self.present.keep_only({sensor.name for sensor in lineup.sensors if unchanged.get(sensor.name) == sensor})
+        before = {sensor.name: sensor for sensor in self.lineup.sensors}
+        unchanged = {sensor.name for sensor in lineup.sensors if before.get(sensor.name) == sensor}
+        self.present.keep_only(unchanged)
         orphans = [alarm for alarm in self.engine.alarms() if alarm.sensor not in lineup.choices]
         self.engine.reconfigure(lineup.sensors)
         self.supervisor.switch(plan)
@@ -241,7 +242,7 @@ class Agent:
         )
         self._changes.keep_only(config.sensors)
         self.store.every_ns = config.checkpoint_every_ns
-        self.store.save_soon()
+        self.store.save_soon(None if before.keys() - lineup.choices.keys() else lineup.choices.keys() - unchanged)
         self.lineup = lineup
 
     def _differences(self, plan: Plan) -> dict[str, list[str]]:
@@ -282,7 +283,7 @@ class Agent:
         self.supervisor.offer(tick)
         if tick.alarms:
             self._announce(tick.alarms)
-            self.store.save_soon()
+            self.store.save_soon(alarm.sensor for alarm in tick.alarms)
         self._remember(tick)
         self.operations.note(tick.notices, tick.frame.steady_ns)
 

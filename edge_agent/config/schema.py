@@ -103,7 +103,7 @@ class Config(Section):
     state_dir: ConfigPath = Field(Path("state"), validate_default=True)
     """The folder that this agent alone writes to: state, certificates, stored results and the audit log."""
     checkpoint_every_ns: DurationNs = Field(10 * SECOND_NS, alias="checkpoint_every")
-    """How often the sensors' state is saved. Alarm changes and operators' actions are saved at once."""
+    """How often the sensors' state is saved; less often if it is large. Alarms and actions are saved at once."""
     connections: dict[_Name, Annotated[_AnyConnection, _by_kind(connection_kind, _AnyConnection)]] = Field(
         default_factory=dict
     )

@@ -1,7 +1,7 @@
 """All the soft sensors of one agent. `run` and `replay` both drive this."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -114,11 +114,13 @@ class Engine:
         """Plain JSON, by sensor."""
         return dict(self.snapshots())
 
-    def snapshots(self) -> Iterator[tuple[str, Any]]:
-        """The same one by one. No sensor depends on another, so ticks may pass between them."""
-        yield LAYOUT_KEY, LAYOUT
-        for name, point in self._points.items():  # A change makes another dict, and leaves this one.
-            yield name, point.snapshot()
+    def snapshots(self, only: Collection[str] | None = None) -> Iterator[tuple[str, Any]]:
+        """The same one by one, or `only` some parts. No sensor depends on another, so ticks may pass between them."""
+        points = self._points  # A change makes another dict, and leaves this one.
+        if only is None:
+            yield LAYOUT_KEY, LAYOUT
+        for name in points if only is None else filter(points.__contains__, only):
+            yield name, points[name].snapshot()
 
     def restore(self, snapshot: Mapping[str, Any], settings: Sequence[SensorSettings] | None = None) -> list[Alarm]:
         """All or nothing: a snapshot that is not one raises ValueError. Context returns only to its own model.

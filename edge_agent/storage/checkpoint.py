@@ -1,7 +1,11 @@
-"""State that outlives the process: a JSON document under a header line with its format and its hash."""
+"""State that outlives the process: JSON under a header line with its format, its length and its hash.
+
+The first line of JSON holds every part. Each later one holds the parts that have changed since.
+"""
 
 import hashlib
 import json
+import os
 import shutil
 import struct
 from collections.abc import Mapping, Sequence
@@ -31,6 +35,7 @@ class Draft:
     """
 
     def __init__(self, path: Path, form: Format[Any] = CHECKPOINT) -> None:
+        self.size_bytes = 0  # Without the header.
         self._path, self._form = path, form
         self._open = ExitStack()
         self._file: BinaryIO | None = None
@@ -53,6 +58,23 @@ class Draft:
         except OSError:
             spare_of(self._path).unlink(missing_ok=True)  # Better none than an old one.
 
+    def amend(self, parts: Sequence[bytes]) -> None:
+        """After `finish`, let these take the place of the parts of the same names. After an OSError, begin a new one.
+
+        They count once the header says so, which lies in one sector and so outlasts a power cut as old or as new.
+        """
+        line, old_header, old_bytes = b"\n{%b}" % b",".join(parts), self._header(), self.size_bytes
+        self._count(line)
+        for path in (self._path, spare_of(self._path)):
+            with path.open("r+b") as file:
+                if file.read(len(old_header)) != old_header or file.seek(0, os.SEEK_END) != len(old_header) + old_bytes:
+                    raise OSError("the file is not as it was left")
+                for content in (line, self._header()):
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                    file.seek(0)
+
     def drop(self) -> None:
         """Remove whatever has not been finished."""
         with suppress(OSError), self._open:
@@ -63,12 +85,18 @@ class Draft:
             self._file = self._open.enter_context(open_atomically(self._path, _MODE))
             self._file.write(self._header())  # It holds the place of the true one.
         for piece in pieces:
-            self._hash.update(piece)
+            self._count(piece)
             self._file.write(piece)
         return self._file
 
+    def _count(self, piece: bytes) -> None:
+        self._hash.update(piece)
+        self.size_bytes += len(piece)
+
     def _header(self) -> bytes:
-        return json.dumps({"format": self._form.version, "sha256": self._hash.hexdigest()}).encode() + b"\n"
+        """Always of the same length."""
+        version, digest = self._form.version, self._hash.hexdigest()
+        return f'{{"format": {version}, "sha256": "{digest}", "bytes": {self.size_bytes:12}}}\n'.encode()
 
 
 def encode_part(name: str, state: Any) -> bytes:
@@ -99,12 +127,14 @@ def load_checkpoint(path: Path, form: Format[Any] = CHECKPOINT) -> Any:
     try:
         stated = json.loads(header)
         version, digest = stated["format"], stated["sha256"]
+        body = body[: stated.get("bytes")]  # Any more is an amendment that was not finished.
     except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedCheckpoint("its header is missing or cut short") from None
     if digest != hashlib.sha256(body).hexdigest():
         raise DamagedCheckpoint("it is cut short or altered")
     try:
-        return form.upgrade({**json.loads(body)}, version)
+        parts = {name: part for line in body.split(b"\n") for name, part in json.loads(line).items()}
+        return form.upgrade(parts, version)
     except OtherVersionError as error:
         raise DamagedCheckpoint(str(error)) from None
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError, RecursionError, struct.error):

@@ -47,7 +47,8 @@ class Operations:
             self._announce(outcome.alarms)
         if outcome.notices:
             # Shielded: the action has been taken, so it is recorded even if its caller hangs up now.
-            await asyncio.shield(asyncio.gather(self._audit(user, outcome.notices), self._store.save()))
+            saved = self._store.save([notice.sensor for notice in outcome.notices])
+            await asyncio.shield(asyncio.gather(self._audit(user, outcome.notices), saved))
         return outcome
 
     def note(self, notices: Sequence[Notice], now_ns: int) -> None:
@@ -70,7 +71,7 @@ class Operations:
             self._queue(notice)
 
     def _queue(self, notice: Notice) -> None:
-        self._store.save_soon()
+        self._store.save_soon([notice.sensor])
         if not self._notices.full():
             self._notices.put_nowait(notice)
 
