@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from typing import Any
 
-from edge_agent.config.placeholders import Values, escaped, parse
+from edge_agent.config.placeholders import Values, escaped, names_in
 
 Entries = Mapping[str, Mapping[str, Any]]  # Settings by name. A setting is text, a number or a block of them.
 
@@ -31,7 +31,7 @@ def fold(entries: Mapping[str, Entries], values: Mapping[str, Values]) -> Folded
     for form, names in alike.items():
         settings = {unit: entries[unit][name] for unit, name in names.items()}
         differ = any(one != other for one, other in pairwise(settings.values()))
-        is_usual = differ and parse(form)[0] and len(names) > len(entries) / 2
+        is_usual = differ and names_in(form) and len(names) > len(entries) / 2
         if not is_usual or (usual := _usual(settings, values)) is None:
             folded.loose.update({names[unit]: own for unit, own in settings.items()})
             continue
@@ -39,7 +39,7 @@ def fold(entries: Mapping[str, Entries], values: Mapping[str, Values]) -> Folded
         for unit in entries:
             change = _changes(usual, settings[unit], values[unit]) if unit in names else None
             if change != {}:
-                folded.exceptions.setdefault(unit, {})[escaped(parse(form)[1](values[unit]))] = change
+                folded.exceptions.setdefault(unit, {})[escaped(form.format_map(values[unit]))] = change
     return folded
 
 
@@ -56,7 +56,7 @@ def _forms(text: str, values: Values) -> list[str]:
                 form, at = f"{form}{escaped(text[at:start])}{{{name}}}", end
             else:
                 forms.append(form + escaped(text[at:]))
-    return sorted(forms, key=lambda form: (len(parse(form)[0]), "{UNIT}" in form))
+    return sorted(forms, key=lambda form: (len(names_in(form)), "{UNIT}" in form))
 
 
 def _places(text: str, values: Values) -> Iterator[tuple[int, int, str]]:
@@ -93,7 +93,7 @@ def _changes(usual: Mapping[str, Any], own: Mapping[str, Any], values: Values) -
                 changes[key] = inner
         elif not isinstance(setting, str):
             changes |= {} if usual.get(key) == setting else {key: setting}
-        elif key not in usual or parse(usual[key])[1](values) != setting:
+        elif key not in usual or usual[key].format_map(values) != setting:
             changes[key] = escaped(setting)
     return changes
 

@@ -5,12 +5,13 @@ What is made keeps the template's lines and knows its unit, so every later messa
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from edge_agent.config.document import Block, Document, Problem
-from edge_agent.config.placeholders import NAME, Values, parse, values_of
+from edge_agent.config.placeholders import NAME, Values, names_in, values_of
 from edge_agent.config.schema import NAMED_ENTRIES, TEMPLATE_KEYS
 from edge_agent.errors import did_you_mean
 from edge_agent.phrases import some
@@ -22,35 +23,41 @@ _RANGE = re.compile(r"([0-9]{1,9}) *\.\. *([0-9]{1,9})")
 _EXAMPLE = '"- unit: [a, b]", with "tags" and "sensors" below "unit"'
 
 _Keys = tuple[str, ...]  # The way to a collection of named entries, such as ("publish", "write_back").
-_Fill = Callable[[Values], Any]
 
 
 class _Refused(Exception):
     """It carries the Problem."""
 
 
+@contextmanager
+def _noted_in(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except _Refused as refused:
+        problems += refused.args
+
+
 def expand(document: Document) -> Document:
     """The same config as if it had been written out. Raises InputError for a template that cannot be."""
     if "for_each" not in document.root.lines:
         return document
-    expansion = _Expansion(document.root)
-    problems: list[Problem] = []
-    written = document.root.get("for_each") or []
-    templates = []
-    for block in written if isinstance(written, list) else [written]:
-        try:
-            templates.append(expansion.read(block, document.root.lines["for_each"]))
-        except _Refused as refused:
-            problems += refused.args
+    written, line = document.root.get("for_each") or [], document.root.lines["for_each"]
+    root, problems, cautions = _copy(document.root), list[Problem](), list[Problem]()
+    root.pop("for_each", None)
+    templates = _templates(written if isinstance(written, list) else [written], line, problems)
+    own: dict[_Keys, Block] = {}
     for template in templates if not problems else ():
-        try:
-            problems += expansion.add(template)
-        except _Refused as refused:
-            problems += refused.args
+        with _noted_in(problems):
+            for keys, entries, unit in template.made():
+                if keys not in own:
+                    own[keys] = _own(root, keys, min(entries.lines.values(), default=line))
+                problems += _add(own[keys], keys, entries, unit)
+    for template in templates if not problems else ():
+        with _noted_in(problems):
+            cautions += template.cautions(root)
     if problems:
         raise document.refusal([*document.problems, *problems])
-    cautions = tuple(caution for template in templates for caution in template.cautions(expansion.root))
-    return replace(document, root=expansion.root, cautions=cautions)
+    return replace(document, root=root, cautions=tuple(cautions))
 
 
 class _Template:
@@ -67,19 +74,28 @@ class _Template:
                 raise _refused(exceptions.lines[unit], f'"{unit}" is not one of this block\'s units. {fix}')
             self.exceptions[unit] = dict(_collections(_block_at(exceptions, unit), ()))
 
+    def parts(self) -> Iterator[tuple[Any, int, Mapping[str, Values]]]:
+        """Every key and value, with its line and the units that it is filled in for."""
+        exceptions = (({unit: self.units[unit]}, own) for unit, own in self.exceptions.items())
+        for units, collections in ((self.units, self.entries), *exceptions):
+            for entries in collections.values():
+                yield from ((part, line, units) for part, line in _within(entries, 0, with_keys=True))
+
     def made(self) -> Iterator[tuple[_Keys, Block, str]]:
         """Each collection for each unit."""
-        fills = {keys: _filler(entries, 0, self.units) for keys, entries in self.entries.items()}
+        for text, line, units in self.parts():
+            if isinstance(text, str):
+                _check_placeholders(text, line, units)
         for unit, values in self.units.items():
-            made = {keys: fill(values) for keys, fill in fills.items()}
+            made = {keys: _filled(entries, values) for keys, entries in self.entries.items()}
             for keys, entries in made.items():
                 for entry in entries.values():
                     if isinstance(entry, Block):
                         entry.unit = unit
-                        if keys == ("sensors",) and "plant_unit" not in entry:
-                            entry["plant_unit"] = unit
+                        if keys == ("sensors",):
+                            entry.setdefault("plant_unit", unit)
             for keys, exceptions in self.exceptions.get(unit, {}).items():
-                changes, entries = _filler(exceptions, 0, {unit: values})(values), made.get(keys, Block())
+                changes, entries = _filled(exceptions, values), made.get(keys, Block())
                 for name in changes:
                     if name not in entries:
                         fix = f'{did_you_mean(name, entries)} Add any other under "{keys[-1]}", outside for_each.'
@@ -94,64 +110,56 @@ class _Template:
         tags, sensors = (self.entries.get((key,), Block()) for key in ("tags", "sensors"))
         excepted = any(("tags",) in exceptions for exceptions in self.exceptions.values())
         for name, tag in tags.items():
-            if not any(parse(text)[0] for text, _ in _texts(tag, 0)) and not (excepted and len(self.units) == 2):
+            varies = any(isinstance(text, str) and names_in(text) for text, _ in _within(tag, 0))
+            if not varies and not (excepted and len(self.units) == 2):
                 yield Problem(
                     tags.lines[name],
                     f'"{name}" reads one signal for every unit. Put {{unit}} in its address, or if they share it,'
                     ' move it to "tags" outside for_each.',
                 )
-        for name, sensor in sensors.items():
-            for text, line in _texts(sensor, sensors.lines[name]):
-                if (unit := getattr(_block_at(root, "tags").get(text), "unit", None)) in self.units:
-                    fix = "Unless that is meant, put {unit} in its name."
-                    yield Problem(line, f'every unit reads "{text}", a tag of unit {unit}. {fix}')
+        all_tags = _block_at(root, "tags")
+        for text, line in _within(sensors, 0):
+            if isinstance(text, str) and (unit := getattr(all_tags.get(text), "unit", None)) in self.units:
+                fix = "Unless that is meant, put {unit} in its name."
+                yield Problem(line, f'every unit reads "{text}", a tag of unit {unit}. {fix}')
 
 
-class _Expansion:
-    def __init__(self, written: Block) -> None:
-        self.root = _copy(written)
-        self.root.pop("for_each", None)
-        self._own: dict[_Keys, Block] = {}
-        self._units = self._values = self._text = 0
+def _templates(blocks: list[Any], line: int, problems: list[Problem]) -> list[_Template]:
+    """Those that are too large are refused by their size, before anything is made of them."""
+    templates, unit_count, value_count, text_size = [], 0, 0, 0
+    for block in blocks:
+        with _noted_in(problems):
+            if not isinstance(block, Block):
+                raise _refused(line, f"write each block as {_EXAMPLE}.")
+            template = _Template(block)
+            unit_count += len(template.units)
+            longest = max(len(value) for values in template.units.values() for value in values.values())
+            for part, _, units in template.parts():
+                value_count += len(units)
+                text_size += len(units) * (len(part) + part.count("{") * longest) if isinstance(part, str) else 0
+            if unit_count > MOST_UNITS or value_count > MOST_VALUES_MADE or text_size > MOST_TEXT_MADE:
+                raise _too_large(block.lines["unit"])
+            templates.append(template)
+    return templates
 
-    def read(self, block: Any, line: int) -> _Template:
-        """A template that is too large is refused by its size, before anything is made of it."""
-        if not isinstance(block, Block):
-            raise _refused(line, f"write each block as {_EXAMPLE}.")
-        template = _Template(block)
-        longest = max(len(value) for values in template.units.values() for value in values.values())
-        parts = [(len(template.units), template.entries), *((1, one) for one in template.exceptions.values())]
-        for times, collections in parts:
-            for entries in collections.values():
-                values, signs, braces = _size(entries)
-                self._values += times * values
-                self._text += times * (signs + braces * longest)
-        self._units += len(template.units)
-        if self._units > MOST_UNITS or self._values > MOST_VALUES_MADE or self._text > MOST_TEXT_MADE:
-            raise _too_large(block.lines["unit"])
-        return template
 
-    def add(self, template: _Template) -> Iterator[Problem]:
-        for keys, entries, unit in template.made():
-            own = self._collection(keys, entries)
-            for name, line in entries.lines.items():
-                if name in own.lines:
-                    yield Problem(line, f"{'.'.join(keys)}.{name}: {_about_repeat(own, name, line, keys[-1])}", unit)
-                    continue
-                own.lines[name] = line
-                if name in entries:
-                    own[name] = entries[name]
+def _own(inside: Block, keys: _Keys, line: int) -> Block:
+    """The config's own collection, copied since an alias may share it."""
+    for key in keys:
+        inside[key] = _copy(_block_at(inside, key))
+        inside.lines.setdefault(key, line)
+        inside = inside[key]
+    return inside
 
-    def _collection(self, keys: _Keys, template: Block) -> Block:
-        """The config's own, copied since an alias may share it."""
-        if keys not in self._own:
-            inside = self.root
-            for key in keys:
-                inside[key] = _copy(_block_at(inside, key))
-                inside.lines.setdefault(key, min(template.lines.values(), default=1))
-                inside = inside[key]
-            self._own[keys] = inside
-        return self._own[keys]
+
+def _add(own: Block, keys: _Keys, entries: Block, unit: str) -> Iterator[Problem]:
+    for name, line in entries.lines.items():
+        if name in own.lines:
+            yield Problem(line, f"{'.'.join(keys)}.{name}: {_about_repeat(own, name, line, keys[-1])}", unit)
+            continue
+        own.lines[name] = line
+        if name in entries:
+            own[name] = entries[name]
 
 
 def _about_repeat(own: Block, name: str, line: int, key: str) -> str:
@@ -243,41 +251,9 @@ def _block_at(block: Block, key: str) -> Block:
     return Block() if inner is None else inner
 
 
-def _filler(written: Any, line: int, units: Mapping[str, Values]) -> _Fill:
-    """Text is parsed once for all the units."""
-    if isinstance(written, str):
-        return _text_filler(written, line, units)
-    if isinstance(written, list):
-        items = [_filler(item, line, units) for item in written]
-        return lambda values: [item(values) for item in items]
-    if not isinstance(written, Block):
-        return lambda values: written
-    keys = [(_text_filler(key, line, units), line) for key, line in written.lines.items()]
-    inner = [(key, _filler(value, written.lines[key], units)) for key, value in written.items()]
-    keys_vary = any("{" in key or "}" in key for key in written.lines)
-
-    def fill(values: Values) -> Block:
-        block = Block()
-        if not keys_vary:
-            block.lines = written.lines
-            block.update([(key, value(values)) for key, value in inner])
-            return block
-        names = {}
-        for (key, line), template in zip(keys, written.lines, strict=True):
-            names[template] = name = key(values)
-            if name in block.lines:
-                text = f'line {block.lines[name]} gives the name "{name}" too. Rename one of them.'
-                raise _refused(line, text, values["unit"])
-            block.lines[name] = line
-        block.update([(names[key], value(values)) for key, value in inner])
-        return block
-
-    return fill
-
-
-def _text_filler(text: str, line: int, units: Mapping[str, Values]) -> _Fill:
+def _check_placeholders(text: str, line: int, units: Mapping[str, Values]) -> None:
     try:
-        names, fill = parse(text)
+        names = names_in(text)
     except ValueError as error:
         raise _refused(line, str(error)) from None
     for name in set(names).difference(values_of("")):
@@ -287,10 +263,26 @@ def _text_filler(text: str, line: int, units: Mapping[str, Values]) -> _Fill:
             known = {f"{{{known}}}" for values in units.values() for known in values}
             fix = did_you_mean(f"{{{name}}}", sorted(known))
             raise _refused(line, f"there is no placeholder {{{name}}}. {fix} For the text itself, double its braces.")
-    if names:
-        return lambda values: sys.intern(fill(values))  # A tag's name is then held once, however often it is used.
-    constant = fill({})
-    return lambda values: constant
+
+
+def _filled(written: Any, values: Values) -> Any:
+    if isinstance(written, str):
+        return sys.intern(written.format_map(values))  # A tag's name is then held once, however often it is used.
+    if isinstance(written, list):
+        return [_filled(item, values) for item in written]
+    if not isinstance(written, Block):
+        return written
+    block = Block()
+    for key, line in written.lines.items():
+        if (name := _filled(key, values)) in block.lines:
+            text = f'line {block.lines[name]} gives the name "{name}" too. Rename one of them.'
+            raise _refused(line, text, values["unit"])
+        block.lines[name] = line
+        if key in written:
+            block[name] = _filled(written[key], values)
+    if block.lines == written.lines:
+        block.lines = written.lines  # Held once for all the units.
+    return block
 
 
 def _changed(usual: Block, changes: Block) -> Block:
@@ -314,22 +306,16 @@ def _copy(block: Block) -> Block:
     return copy
 
 
-def _texts(written: Any, line: int) -> Iterator[tuple[str, int]]:
-    """The values within, without the keys."""
-    if isinstance(written, str):
-        yield written, line
-    elif isinstance(written, Block):
+def _within(written: Any, line: int, *, with_keys: bool = False) -> Iterator[tuple[Any, int]]:
+    """It and all that it holds, each with its line."""
+    yield written, line
+    if isinstance(written, Block):
+        yield from written.lines.items() if with_keys else ()
         for key, value in written.items():
-            yield from _texts(value, written.lines[key])
-
-
-def _size(written: Any) -> tuple[int, int, int]:
-    """Its keys and values, its characters and its opening braces."""
-    if isinstance(written, Block | list):
-        inner = [*written.lines, *written.values()] if isinstance(written, Block) else written
-        values, signs, braces = map(sum, zip((1, 0, 0), *map(_size, inner), strict=True))
-        return values, signs, braces
-    return 1, len(written or ""), (written or "").count("{")
+            yield from _within(value, written.lines[key], with_keys=with_keys)
+    elif isinstance(written, list):
+        for item in written:
+            yield from _within(item, line, with_keys=with_keys)
 
 
 def _too_large(line: int) -> _Refused:

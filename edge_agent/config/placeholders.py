@@ -1,7 +1,7 @@
 """`{unit}` in a template's text. It is looked up and never evaluated, and what it is replaced by is not read again."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 Values = Mapping[str, str]
 
@@ -18,23 +18,15 @@ def escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def parse(text: str) -> tuple[list[str], Callable[[Values], str]]:
-    """The names of its placeholders, and what fills them. Raises ValueError."""
-    literal, *rest = _BRACES.split(text)
-    literals, names = [literal], []
-    for brace, following in zip(rest[::2], rest[1::2], strict=True):
-        if len(brace) == 1:
-            raise ValueError(
-                f'this "{brace}" is no part of a placeholder, which is a name in braces, such as {{unit}} or {{UNIT}}.'
-                f' For the sign itself, write "{brace * 2}".'
-            )
-        if len(brace) == 2:
-            literals[-1] += brace[0] + following
-        else:
-            names.append(brace[1:-1])
-            literals.append(following)
-    first, pairs = literals[0], list(zip(names, literals[1:], strict=True))
-    return names, lambda values: first + "".join([values[name] + after for name, after in pairs])
+def names_in(text: str) -> list[str]:
+    """Those of its placeholders. Raises ValueError for any other brace, so text that passes is safe to `format_map`."""
+    braces = _BRACES.findall(text)
+    if lone := next((brace for brace in braces if len(brace) == 1), None):
+        raise ValueError(
+            f'this "{lone}" is no part of a placeholder, which is a name in braces, such as {{unit}} or {{UNIT}}.'
+            f' For the sign itself, write "{lone * 2}".'
+        )
+    return [brace[1:-1] for brace in braces if len(brace) > 2]
 
 
 def with_known_filled(text: str, values: Values) -> str:

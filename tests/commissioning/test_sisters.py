@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from edge_agent.commissioning.template import fold
 from edge_agent.commissioning.unit_names import units_in
 from edge_agent.config.load import load_setup
-from edge_agent.config.placeholders import parse, values_of
+from edge_agent.config.placeholders import values_of
 from edge_agent.storage.model_file import load_model, save_model
 from tests.agent.models import flow_model
 from tests.peers.mosquitto import Mosquitto, Subscriber
@@ -260,7 +260,7 @@ def test_a_template_and_its_exceptions_make_the_very_tags_that_were_matched(node
     made = dict(folded.loose)
     for unit, own in values.items():
         for form, usual in folded.template.items():
-            name = parse(form)[1](own)
+            name = form.format_map(own)
             if (change := folded.exceptions.get(unit, {}).get(name, {})) is not None:
-                made[name] = {"node": parse((usual | change)["node"])[1](own)}
+                made[name] = {"node": (usual | change)["node"].format_map(own)}
     assert made == {name: tag for own in entries.values() for name, tag in own.items()}

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_agent.config.placeholders import escaped, parse
+from edge_agent.config.placeholders import escaped, names_in
 from edge_agent.config.schema import json_schema
 from tests.agent.models import flow_model
 
@@ -145,6 +145,11 @@ def test_a_slip_is_reported_on_the_templates_line(refusal, right, slip, line, wo
     assert any(one.startswith(f"unit3.yaml:{line}: ") and words in one for one in said), said
 
 
+def test_tags_written_as_a_list_are_refused_beside_a_template_that_makes_none(refusal):
+    said = refusal('tags: [feed]\nfor_each:\n  - {unit: [a, b], sensors: {"{unit}": {model: flow.npz}}}')
+    assert said[0].startswith("unit3.yaml:1: ") and 'with no "-" before them' in said[0]
+
+
 def test_a_unit_without_a_value_is_named(refusal):
     fleet = FLEET.replace("[a, b, c]", "{a: {dcs: X}, b: {}}").replace("Mill_{unit}", "{dcs}")
     assert refusal(fleet) == ['unit3.yaml:8: for_each: {dcs} has no value for b. Give each one under "unit".']
@@ -184,7 +189,8 @@ def test_one_units_tags_never_feed_the_others_unless_they_are_listed(load, refus
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.text("{}unit", max_size=8), min_size=1, max_size=3), st.text("{}unit", max_size=8))
 def test_any_text_can_be_written_around_a_placeholder(literals, unit):
-    assert parse("{unit}".join(map(escaped, literals)))[1]({"unit": unit}) == unit.join(literals)
+    text = "{unit}".join(map(escaped, literals))
+    assert names_in(text) == ["unit"] * (len(literals) - 1) and text.format(unit=unit) == unit.join(literals)
 
 
 def test_the_json_schema_knows_templates():
