@@ -36,7 +36,8 @@ def command(
     """
     import asyncio
 
-    from edge_agent.commissioning.draft import draft_config, match_tags
+    from edge_agent.commissioning.binding import match_tags
+    from edge_agent.commissioning.draft import draft_config
     from edge_agent.commissioning.unit_exports import visible_in
     from edge_agent.config.schema import as_name
     from edge_agent.plugins.dashboard.settings import Dashboard

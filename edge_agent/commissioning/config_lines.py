@@ -9,8 +9,8 @@ import yaml
 
 
 def scalar(text: str) -> str:
-    """A YAML scalar on one line, in quotes unless it is a plain word."""
-    if re.fullmatch(r"[A-Za-z_][\w.-]*", text, re.ASCII) and yaml.safe_load(text) == text:
+    """A YAML scalar on one line, in quotes unless it is a plain word or a duration."""
+    if re.fullmatch(r"[A-Za-z_][\w.-]*|\d+(ms|s|min|h|d)", text, re.ASCII) and yaml.safe_load(text) == text:
         return text
     return yaml.safe_dump(text, default_style='"', allow_unicode=text.isprintable(), width=math.inf).rstrip("\n")
 

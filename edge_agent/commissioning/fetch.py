@@ -107,10 +107,10 @@ async def _columns(session: Session, access: Access, request: Request) -> list[_
     variables = []
     if not wanted or any(node not in direct for node in nodes.values()):
         variables = await variables_under(session, request.under)
-    matcher = Matcher(variables)
+    matcher = Matcher(variables, by_node_id=direct)
     columns, unmatched = [], []
     for tag, node in nodes.items():
-        found = [direct[node]] if node in direct else matcher.candidates(node)
+        found = matcher.candidates(node)
         if len(found) != 1:
             unmatched.append(printable(f'"{tag}" {matcher.why_not(node)}.'))
         elif tag in access.tags:

@@ -1,20 +1,19 @@
 """A fleet's part of the config that `init` writes, and of its report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from edge_agent.commissioning.config_lines import flow, scalar
-from edge_agent.commissioning.fleets import names_of
-from edge_agent.commissioning.sister_matching import Sisters, own_tag
+from edge_agent.commissioning.needs import tag_settings
+from edge_agent.commissioning.sister_matching import Sisters
 from edge_agent.commissioning.template import Entries, fold, with_escaped_keys
 from edge_agent.config.placeholders import Values, values_of
 from edge_agent.config.schema import as_name
 from edge_agent.core.model.model import Model
 from edge_agent.core.settings import OTHER_INPUTS
-from edge_agent.durations import format_duration
-from edge_agent.training.prepare.periods import trained_running_when
+from edge_agent.phrases import some
 
 _SPELT = "spelt"  # The placeholder for a unit's name as the peer spells it.
 
@@ -32,10 +31,10 @@ def fleet_lines(
         for unit, own in sisters.tags.items()
     }
     shared = {tag: tags[tag] for own in sisters.tags.values() for tag in own.values() if tag in tags and named[tag] > 1}
-    inputs: dict[str, dict[str, None]] = {}  # Of all the models that differ only in their unit.
+    inputs: dict[str, set[str]] = defaultdict(set)  # Of all the models that differ only in their unit.
     for unit, models in fleet.models.items():
         for path, model in models.items():
-            inputs.setdefault(_kind(sisters, unit, path), {}).update(dict.fromkeys(model.inputs))
+            inputs[_kind(sisters, unit, path)].update(model.inputs)
     sensors = {
         unit: {
             as_name(path.stem): {"model": beside(path)}
@@ -68,16 +67,19 @@ def fleet_lines(
 
 def fleet_report(sisters: Sisters, found: Mapping[str, str], missed: Mapping[str, str]) -> Iterator[str]:
     """A line for each unit, by which a wrong unit would be seen. `found` says what each tag reads."""
-    width = max(len(sisters.fleet.title(unit)) for unit in sisters.tags)
-    for unit, models in sisters.fleet.models.items():
-        # The target comes first.
-        names = [name for model in models.values() for name in (model.target, *names_of(model))]
-        tags = list(dict.fromkeys(sisters.tags[unit][name] for name in names))
+    fleet, readers = sisters.fleet, defaultdict[str, list[str]](list)
+    width = max(len(fleet.title(unit)) for unit in fleet.models)
+    for unit in fleet.models:
+        tags = list(dict.fromkeys(sisters.tags[unit][name] for name in (*fleet.targets(unit), *fleet.names(unit))))
+        for tag in sisters.shared.intersection(tags):
+            readers[tag].append(fleet.title(unit))
         own = [tag for tag in tags if tag in found]
         example = next((f", such as {found[tag]}" for tag in own if tag not in sisters.shared), "")
-        yield f"  {sisters.fleet.title(unit):{width}}  {len(own)} of {len(tags)} tags{example}"
+        yield f"  {fleet.title(unit):{width}}  {len(own)} of {len(tags)} tags{example}"
         yield from (f"    {tag}  NOT MATCHED: it {missed[tag]}" for tag in tags if tag in missed)
-    yield from (f"  All units read {tag} from {found[tag]}" for tag in sorted(sisters.shared) if tag in found)
+    for tag in sorted(readers.keys() & found.keys()):
+        who = "All units" if len(readers[tag]) == len(fleet.models) else f"The models of {some(readers[tag])}"
+        yield f"  {who} read {tag} from {found[tag]}"
     yield from sisters.remarks
 
 
@@ -98,21 +100,14 @@ def _kind(sisters: Sisters, unit: str, path: Path) -> str:
     return as_name(path.stem).removeprefix(sisters.fleet.title(unit))
 
 
-def _sensor(sisters: Sisters, unit: str, model: Model, inputs: Mapping[str, None], found: Entries) -> dict[str, Any]:
+def _sensor(sisters: Sisters, unit: str, model: Model, inputs: set[str], found: Entries) -> dict[str, Any]:
     fleet, tags = sisters.fleet, sisters.tags[unit]
     mapped = {name: tag for name, tag in tags.items() if name in inputs}
     if any(tag == name and tag not in sisters.shared for name, tag in tags.items()):
         mapped = {name: tag for name, tag in mapped.items() if tag != name}
     else:
-        mapped = {name: tag for name, tag in mapped.items() if tag != own_tag(fleet, unit, name)}
-        mapped = {OTHER_INPUTS: own_tag(fleet, unit, "*")} | mapped
+        mapped = {name: tag for name, tag in mapped.items() if tag != fleet.own_tag(unit, name)}
+        mapped = {OTHER_INPUTS: fleet.own_tag(unit, "*")} | mapped
     settings: dict[str, Any] = {"plant_unit": fleet.title(unit)} | ({"inputs": mapped} if mapped else {})
-    if (target := tags[model.target]) in found and model.calibration.sparse_target:
-        delay_ns = model.calibration.target_delay_ns
-        settings["reference"] = {"tag": target, "delay": format_duration(delay_ns) if delay_ns else "0s"}
-    elif target in found:
-        settings["hard_sensor"] = target
-    if (running := trained_running_when(model)) and tags[running.tag] in found:
-        limit = {"below": running.below} if running.above is None else {"above": running.above}
-        settings["running_when"] = {"tag": tags[running.tag], **limit}
-    return settings
+    wanted = tag_settings(model, tags.__getitem__)
+    return settings | {key: setting for key, (name, setting) in wanted.items() if tags[name] in found}

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edge_agent.commissioning.unit_names import joined, runs, splits, words
+from edge_agent.commissioning.needs import names_of
+from edge_agent.commissioning.unit_names import KKS, joined, runs, splits, words
 from edge_agent.config.schema import as_name
 from edge_agent.core.model.model import Model
-from edge_agent.core.result import PROCESS, UNKNOWN
 from edge_agent.phrases import natural_order
-from edge_agent.training.prepare.periods import trained_running_when
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +25,16 @@ class Fleet:
     def title(self, unit: str) -> str:
         return self.before + unit
 
+    def own_tag(self, unit: str, name: str) -> str:
+        """In the config, of a name that every unit's history may have."""
+        return f"{self.title(unit)}_{name}"
 
-def names_of(model: Model) -> list[str]:
-    """Those that its sensor needs a tag for."""
-    running = trained_running_when(model)
-    return list(dict.fromkeys([*model.inputs, model.target, *([running.tag] if running else [])]))
+    def names(self, unit: str) -> dict[str, None]:
+        """Those that the unit's sensors need a tag for, as an ordered set."""
+        return dict.fromkeys(name for model in self.models[unit].values() for name in names_of(model))
 
-
-def tag_name(name: str) -> str:
-    return f"{name}_tag" if name in (PROCESS, UNKNOWN) else name
+    def targets(self, unit: str) -> list[str]:
+        return [model.target for model in self.models[unit].values()]
 
 
 def find_fleets(models: Mapping[Path, Model]) -> list[Fleet]:
@@ -74,6 +74,8 @@ def _shapes(model: Model, label: str, unit: str) -> Iterator[str]:
     which estimate `air_flow` and `coal_flow`, would pass for sisters.
     """
     target, bare = model.target, joined(words(unit))
+    if code := KKS.search(target):
+        yield f"{target[: code.start('number')]}\0{target[code.end('number') :]}"
     for start, end, run in runs(target):
         company = target[:end] if start else target[: end + 1]
         in_company = 2 * sum(tag.startswith(company) for tag in model.inputs) > len(model.inputs)

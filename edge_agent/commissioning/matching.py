@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Generic, Protocol, TypeVar
 
@@ -86,8 +86,12 @@ def inside_folder(variables: Sequence[_Named], under: str, url: str) -> list[_Na
 
 
 class Matcher(Generic[_Named]):
-    def __init__(self, variables: Sequence[_Named], absent: str = "is not on the server") -> None:
-        self._absent = absent
+    """`by_node_id` has the variables that were looked up by their node id, which need not be among the others."""
+
+    def __init__(
+        self, variables: Sequence[_Named], absent: str = "is not on the server", by_node_id: Mapping[str, _Named] = {}
+    ) -> None:
+        self.variables, self._absent, self._by_node_id = variables, absent, by_node_id
         self._exact: dict[str, set[_Named]] = defaultdict(set)
         self._ending: dict[str, set[_Named]] = defaultdict(set)
         self._block: dict[str, set[_Named]] = defaultdict(set)
@@ -106,6 +110,8 @@ class Matcher(Generic[_Named]):
 
     def candidates(self, tag: str) -> list[_Named]:
         """Those that fit best; one is a match."""
+        if tag in self._by_node_id:
+            return [self._by_node_id[tag]]
         parts = _parts(tag)
         block = _without_measurement(parts)
         endings = _endings(block)

@@ -1,18 +1,28 @@
 """Each sister's tags on a peer. A unit gets only what carries its name, or what no unit has for itself."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
-from edge_agent.commissioning.fleets import Fleet, names_of, tag_name
+from edge_agent.commissioning.fleets import Fleet
 from edge_agent.commissioning.matching import Matcher, Named, plain
-from edge_agent.commissioning.unit_names import designations, is_designator, joined, runs, units_in, word_spans, words
-from edge_agent.config.placeholders import values_of, with_known_filled
+from edge_agent.commissioning.needs import tag_name
+from edge_agent.commissioning.unit_marks import Place, UnitMarks
+from edge_agent.commissioning.unit_names import (
+    contradicts,
+    designations,
+    is_designator,
+    joined,
+    runs,
+    units_in,
+    word_spans,
+    words,
+)
+from edge_agent.config.placeholders import per_unit, values_of, with_known_filled
 from edge_agent.phrases import some
 
 _Named = TypeVar("_Named", bound=Named)
-_START = "^"  # As a label: the unit's name comes first.
 _VERSION_LABELS = ("v", "ver", "version", "rev", "model")  # Models that differ in this are of one unit.
 _MOST_EXPLAINED = 20  # Each is a search of the whole server.
 
@@ -22,35 +32,10 @@ class Sisters:
     """A fleet, and the names of its tags in the config."""
 
     fleet: Fleet
-    tags: dict[str, dict[str, str]] = field(default_factory=dict)  # By unit, and then by the models' name.
+    tags: dict[str, dict[str, str]]  # By unit, and then by the models' name.
     shared: set[str] = field(default_factory=set)
     spellings: dict[str, str] = field(default_factory=dict)  # The peer's, by unit.
     remarks: list[str] = field(default_factory=list)
-
-
-class _Place(NamedTuple):
-    """Where a name has a unit's. The unit is empty if it has those of several."""
-
-    unit: str
-    before: str
-    text: str
-    after: str
-
-
-def per_unit(text: str | None) -> bool:
-    return text is not None and with_known_filled(text, values_of("")) != text
-
-
-def own_tag(fleet: Fleet, unit: str, name: str) -> str:
-    return f"{fleet.title(unit)}_{name}"
-
-
-def _of_another_site(fleet: Fleet, variable: Named) -> bool:
-    """As Unit1.MillA.DP is, for unit2_mill_a."""
-    if not (wanted := designations(fleet.before)):
-        return False
-    found = designations(variable.name)
-    return not {word for word, _ in wanted - found}.isdisjoint(word for word, _ in found - wanted)
 
 
 def _designations_before(variable: Named, name: str) -> set[tuple[str, str]]:
@@ -59,38 +44,28 @@ def _designations_before(variable: Named, name: str) -> set[tuple[str, str]]:
     return designations(variable.name[: max(starts, default=0)])
 
 
-def _has_unit(variable: Named, place: _Place | None) -> bool:
+def _has_unit(variable: Named, place: Place | None) -> bool:
     names = (variable.name, variable.identifier)
     return not place or any(run == joined(words(place.text)) for name in names for _, _, run in runs(name))
 
 
 class SisterMatcher(Generic[_Named]):
-    """`given` is as for `match_tags`, and `direct` has the variables that it names by node id."""
+    """`given` is as for `match_tags`."""
 
-    def __init__(
-        self,
-        fleet: Fleet,
-        variables: Sequence[_Named],
-        matcher: Matcher[_Named],
-        direct: Mapping[str, _Named],
-        under: str | None,
-        given: Mapping[str, str],
-    ) -> None:
-        self.sisters = Sisters(fleet)
+    def __init__(self, fleet: Fleet, matcher: Matcher[_Named], under: str | None, given: Mapping[str, str]) -> None:
+        self.sisters = Sisters(fleet, {unit: {} for unit in fleet.models})
         self.found: dict[str, _Named] = {}
         self.missed: dict[str, str] = {}
-        self._fleet, self._matcher, self._direct, self._given = fleet, matcher, direct, given
-        self._needed = {
-            unit: dict.fromkeys(name for model in models.values() for name in names_of(model))
-            for unit, models in fleet.models.items()
-        }
-        self._targets = {unit: [one.target for one in models.values()] for unit, models in fleet.models.items()}
-        self._marks = self._find_marks(variables, under)
-        self._places = {variable: self._place_of(variable.name, variable.identifier) for variable in variables}
+        self._fleet, self._matcher, self._given = fleet, matcher, given
+        self._needed = {unit: fleet.names(unit) for unit in fleet.models}
+        self._targets = {target for unit in fleet.models for target in fleet.targets(unit)}
+        self._place_of = UnitMarks(fleet, (one.name for one in matcher.variables), under).place_of
+        self._places = {one: self._place_of(one.name, one.identifier) for one in matcher.variables}
         owned: dict[str, list[_Named]] = defaultdict(list)
         self._spelt: dict[str, str] = {}  # By unit, such as MillA.
+        site = designations(fleet.before)  # Unit1.MillA.DP is of no use to unit2_mill_a.
         for variable, place in self._places.items():
-            if place and place.unit and not _of_another_site(fleet, variable):
+            if place and place.unit and not (site and contradicts(site, designations(variable.name))):
                 owned[place.unit].append(variable)
                 self._spelt.setdefault(place.unit, place.text)
         # What all the units are part of, such as the boiler in Unit1.MillA.
@@ -106,7 +81,6 @@ class SisterMatcher(Generic[_Named]):
         """False if the peer shows no sign of these units, and has no choice of tags for their models either."""
         names = dict.fromkeys(name for needed in self._needed.values() for name in needed)
         places = {name: self._place_of(name) for name in names}
-        self.sisters.tags.update({unit: {} for unit in self._fleet.models})
         for name, place in places.items():
             if place is None:
                 self._match_common_name(name)
@@ -116,15 +90,13 @@ class SisterMatcher(Generic[_Named]):
         self.sisters.remarks.extend(
             f"A model of {self._fleet.title(unit)} estimates {target}, which is another unit's. Train it again with"
             " {unit} in --target, rename its file, or give each of its tags as in --tag 'MillA.DP=Mill{UNIT}.DP'."
-            for unit, targets in self._targets.items()
-            for target in targets
+            for unit in self._fleet.models
+            for target in self._fleet.targets(unit)
             if (place := places[target]) and place.unit not in (unit, "")
         )
         if len(self._spelt) > 1:
             self.sisters.spellings.update(zip(self._spelt, units_in([*self._spelt.values()]), strict=True))
-        if self._chosen - self.sisters.shared or any(places.values()):
-            return True
-        if any(tag not in self.sisters.shared for tag in self.found):
+        if any(places.values()) or not self.sisters.shared.issuperset((*self._chosen, *self.found)):
             return True
         if any(map(self._shows_units, names)):
             self.sisters.remarks.append(
@@ -134,86 +106,40 @@ class SisterMatcher(Generic[_Named]):
             return True
         return False
 
-    def _find_marks(self, variables: Sequence[_Named], under: str | None) -> dict[str, str]:
-        """The run of words that marks each unit, such as `milla`, with that unit."""
-        fleet = self._fleet
-
-        def marks(pattern: str) -> dict[str, str]:
-            made = [joined(words(with_known_filled(pattern, values_of(unit)))) for unit in fleet.models]
-            counts = Counter(made)
-            return {mark: unit for mark, unit in zip(made, fleet.models, strict=True) if counts[mark] == 1}
-
-        if under and per_unit(under):
-            return marks(under)
-        bare = marks("{unit}")
-        # Alone, `a` or `1` is found in many a name that has nothing to do with this unit.
-        usual = marks(f"{fleet.label} {{unit}}") if fleet.label or all(len(unit) > 2 for unit in fleet.models) else {}
-        if len(targets := {own[0] for own in self._targets.values()}) == 1:
-            endings = tuple(map(plain, targets))
-            names = (variable.name for variable in variables)
-            targets = {name for name in names if any(ending in plain(name) for ending in endings)}
-        found = [(name, start, run) for name in targets for start, _, run in runs(name)]
-        # `Unit1.MillA` is not mill 1, so a peer that uses the files' own word must use it for these units.
-        if not found or any(run in usual or run == fleet.label for _, _, run in found):
-            return usual
-        labels: dict[str, set[str]] = defaultdict(set)
-        for name, start, run in found:
-            if run in bare:
-                labels[joined(words(name[:start])[-1:]) or _START].add(run)
-        if len(fitting := [label for label, own in labels.items() if len(own) == len(bare)]) != 1:
-            return usual
-        return {fitting[0] + run: unit for run, unit in bare.items()}
-
-    def _place_of(self, *names: str) -> _Place | None:
-        places = []
-        for name in names:
-            first = min(word_spans(name), default=(0, 0))[0]
-            longest = {
-                start: (end, self._marks[mark])
-                for start, end, run in runs(name)
-                for mark in ((run, _START + run) if start == first else (run,))
-                if mark in self._marks
-            }
-            places += [_Place(unit, name[:at], name[at:end], name[end:]) for at, (end, unit) in longest.items()]
-        if len({place.unit for place in places}) > 1:
-            return places[0]._replace(unit="")
-        return places[0] if places else None
-
     def _match_common_name(self, name: str) -> None:
         """One that every unit's history may have, such as coal_feed."""
-        fleet, text = self._fleet, self._given.get(name, name)
-        everywhere = [] if per_unit(text) else self._candidates(text)
+        is_given, text = name in self._given, self._given.get(name, name)
+        everywhere = [] if per_unit(text) else self._matcher.candidates(text)
         only = everywhere[0] if len(everywhere) == 1 else None
         place = self._place_of(only.name, only.identifier) if only else None
-        is_target = any(name in targets for targets in self._targets.values())
-        is_shared = only and not place and not is_target and (name in self._given or not self._in_a_unit(only, name))
+        is_shared = only and not place and name not in self._targets and (is_given or not self._in_a_unit(only, name))
+        tags = {unit: self._fleet.own_tag(unit, name) for unit in self._fleet.models}
         own = {}
-        for unit in fleet.models:
-            if chosen := self._chosen_for(unit, own_tag(fleet, unit, name), name):
-                own[unit] = self._candidates(chosen), chosen, self._matcher
-                self._chosen.add(own_tag(fleet, unit, name))
-            elif name in self._given and only and place and place.unit == unit:
+        for unit, tag in tags.items():
+            if chosen := self._chosen_for(unit, tag, name):
+                own[unit] = self._matcher.candidates(chosen), chosen, self._matcher
+                self._chosen.add(tag)
+            elif is_given and only and place and place.unit == unit:
                 own[unit] = [only], text, self._matcher
-            elif not (is_shared and name in self._given):
+            elif not (is_shared and is_given):
                 # A name that was given for one unit's tag says nothing of the others'.
                 wanted = name if place else text
                 own[unit] = self._own_candidates(unit, wanted), wanted, self._own[unit]
-        if only and is_shared and (name in self._given or not any(candidates for candidates, _, _ in own.values())):
+        if only and is_shared and (is_given or not any(candidates for candidates, _, _ in own.values())):
             self.found[tag_name(name)] = only
             self.sisters.shared.add(tag_name(name))
-            self._chosen.update([tag_name(name)] if name in self._given else [])
-            own = {unit: one for unit, one in own.items() if own_tag(fleet, unit, name) in self._chosen}
-        for unit, tags in self.sisters.tags.items():
-            tags[name] = own_tag(fleet, unit, name) if unit in own else tag_name(name)
+            self._chosen.update([tag_name(name)] if is_given else [])
+            own = {unit: one for unit, one in own.items() if tags[unit] in self._chosen}
+        for unit, tag in tags.items():
+            self.sisters.tags[unit][name] = tag if unit in own else tag_name(name)
         for unit, (candidates, wanted, matcher) in own.items():
             if len(candidates) == 1:
-                self.found[own_tag(fleet, unit, name)] = candidates[0]
+                self.found[tags[unit]] = candidates[0]
             elif name in self._needed[unit]:
                 elsewhere = f"; elsewhere: {some([one.name for one in everywhere], 3)}" if everywhere else ""
-                why = self._why_not(matcher, wanted, candidates) + ("" if candidates else elsewhere)
-                self.missed[own_tag(fleet, unit, name)] = why
+                self.missed[tags[unit]] = self._why_not(matcher, wanted, candidates) + ("" if candidates else elsewhere)
 
-    def _match_own_names(self, places: Mapping[str, _Place]) -> None:
+    def _match_own_names(self, places: Mapping[str, Place]) -> None:
         """Those that carry a unit's name already, such as MillA.CoalFeed."""
         spelt = {place.unit: place.text for place in places.values()}
         forms = dict.fromkeys((place.before, place.after) for place in places.values() if place.unit)
@@ -221,16 +147,18 @@ class SisterMatcher(Generic[_Named]):
             # With what only its sisters' models use, one template fits all.
             alike = [before + spelt[unit] + after for before, after in forms] if unit in spelt else []
             # A model may read a neighbour's tag. One that estimates the neighbour's is a copy, or was trained amiss.
-            copied = {places[target].unit for target in self._targets[unit] if target in places} - {unit, ""}
+            copied = {places[target].unit for target in self._fleet.targets(unit) if target in places} - {unit, ""}
             for name in dict.fromkeys([*(name for name in needed if name in places), *alike]):
                 place = self._place_of(name)
                 is_copied = place and place.unit in copied
-                tag = own_tag(self._fleet, unit, name) if is_copied or per_unit(self._given.get(name)) else name
+                tag = self._fleet.own_tag(unit, name) if is_copied or per_unit(self._given.get(name)) else name
                 if chosen := self._chosen_for(unit, tag, name):
-                    candidates = self._candidates(chosen)
+                    candidates = self._matcher.candidates(chosen)
                     self._chosen.add(tag)
                 else:
-                    candidates = [one for one in self._candidates(name) if not is_copied and _has_unit(one, place)]
+                    candidates = [
+                        one for one in self._matcher.candidates(name) if not is_copied and _has_unit(one, place)
+                    ]
                 if len(candidates) == 1:
                     self.found[tag] = candidates[0]
                 elif name in needed:
@@ -241,7 +169,7 @@ class SisterMatcher(Generic[_Named]):
         """Where the sisters have MillA.DP, MillC.SealAir.DP is something else, unless most of MillC's lie there."""
         detours: dict[str, dict[str, str]] = defaultdict(dict)  # By unit, and then by tag.
         for name in names:
-            tags = {unit: own_tag(self._fleet, unit, name) for unit in self._fleet.models}
+            tags = {unit: self._fleet.own_tag(unit, name) for unit in self._fleet.models}
             ends = {
                 unit: plain(place.after)
                 for unit, tag in tags.items()
@@ -277,23 +205,17 @@ class SisterMatcher(Generic[_Named]):
                 return with_known_filled(text, values)
         return None
 
-    def _candidates(self, text: str) -> list[_Named]:
-        return [self._direct[text]] if text in self._direct else self._matcher.candidates(text)
-
     def _own_candidates(self, unit: str, name: str) -> list[_Named]:
-        return next(filter(None, map(self._own[unit].candidates, self._flat_names(unit, name))), [])
-
-    def _flat_names(self, unit: str, name: str) -> Iterator[str]:
         """`mill_dp` may be MillA.MillDP, MILL_A_MILL_DP, MILL_DP_MILL_A, or without the label said twice, MillA.DP."""
         spelt, spans = self._spelt.get(unit, ""), word_spans(name)
-        yield from (name, f"{spelt}_{name}", f"{name}_{spelt}")
+        forms = [name, f"{spelt}_{name}", f"{name}_{spelt}"]
         if len(spans) > 1 and words(name)[0] == self._fleet.label:
-            yield f"{spelt}_{name[spans[1][0] :]}"
+            forms.append(f"{spelt}_{name[spans[1][0] :]}")
+        return next(filter(None, map(self._own[unit].candidates, forms)), [])
 
     def _in_a_unit(self, variable: _Named, name: str) -> bool:
         """Whether it may be of a unit that has no model here, or whose name is spelt in another way."""
-        targets = {target for own in self._targets.values() for target in own}
-        homes = {one.path[:-1] for target in targets for one in self._matcher.candidates(target)}
+        homes = {one.path[:-1] for target in self._targets for one in self._matcher.candidates(target)}
         within = (variable.path[:depth] in homes for depth in range(1, len(variable.path)))
         is_elsewhere = not _designations_before(variable, name) <= self._site
         return is_elsewhere or self._names_a_unit(variable) or (len(homes) > 1 and any(within))
@@ -304,7 +226,7 @@ class SisterMatcher(Generic[_Named]):
 
     def _shows_units(self, name: str) -> bool:
         """Whether what the peer has by this name cannot serve all the models, as PulvA.DP cannot mill_a and mill_b."""
-        fleet, offer = self._fleet, self._candidates(text := self._given.get(name, name))
+        fleet, offer = self._fleet, self._matcher.candidates(text := self._given.get(name, name))
         are_units = fleet.label not in _VERSION_LABELS and all(
             len(unit) < 3 and is_designator(unit) for unit in fleet.models
         )

@@ -9,6 +9,8 @@ from typing import NamedTuple
 # Of a name in which each character is replaced by its class, so that it holds for every script.
 _WORD = re.compile(r"A+(?!a)|A?a+|0+|x")
 _LONGEST_UNIT_WORDS = 6
+# A power plant's code for a signal. In 10HFC20CP001 the system is 10HFC, and its number 20 tells the sisters apart.
+KKS = re.compile(r"(?<![A-Z])(?P<system>[0-9]{0,3}[A-Z]{3})(?P<number>[0-9]{2})[ _.-]?[A-Z]{2}[0-9]{3}(?![0-9])")
 
 
 class Split(NamedTuple):
@@ -19,19 +21,13 @@ class Split(NamedTuple):
 
 def word_spans(name: str) -> list[tuple[int, int]]:
     """`MillACoalFeed2` has the words Mill, A, Coal, Feed and 2."""
-    classes = "".join(
-        "0"
-        if sign.isdecimal()
-        else "A"
-        if sign.isupper()
-        else "a"
-        if sign.islower()
-        else "x"
-        if sign.isalpha()
-        else " "
-        for sign in name
-    )
-    return [word.span() for word in _WORD.finditer(classes)]
+    return [word.span() for word in _WORD.finditer("".join(map(_class_of, name)))]
+
+
+def _class_of(sign: str) -> str:
+    if sign.isdecimal():
+        return "0"
+    return "A" if sign.isupper() else "a" if sign.islower() else "x" if sign.isalpha() else " "
 
 
 def words(name: str) -> list[str]:
@@ -61,6 +57,11 @@ def is_designator(word: str) -> bool:
 def designations(name: str) -> set[tuple[str, str]]:
     """What it singles out: `Unit1.MillA.DP` has unit 1 and mill a."""
     return {(word, then) for word, then in pairwise(words(name)) if word.isalpha() and is_designator(then)}
+
+
+def contradicts(wanted: set[tuple[str, str]], found: set[tuple[str, str]]) -> bool:
+    """Of two sets of designations, as mill b contradicts mill a."""
+    return not {word for word, _ in wanted - found}.isdisjoint(word for word, _ in found - wanted)
 
 
 def splits(name: str) -> Iterator[Split]:

@@ -29,6 +29,11 @@ def names_in(text: str) -> list[str]:
     return [brace[1:-1] for brace in braces if len(brace) > 2]
 
 
+def per_unit(text: str | None) -> bool:
+    """Whether an option of a command holds the unit."""
+    return text is not None and with_known_filled(text, values_of("")) != text
+
+
 def with_known_filled(text: str, values: Values) -> str:
     """For an option of a command, where any other brace is part of a tag's name."""
     return re.sub(rf"\{{({NAME})\}}", lambda match: values.get(match[1], match[0]), text)

@@ -19,6 +19,7 @@ from tests.peers.mosquitto import Mosquitto, Subscriber
 from tests.peers.node_opcua import NodeOpcUaServer
 
 CONFIG = Path("fleet.yaml")
+KKS = ("HFB{}CF001", "HFC{}CP001", "HFE{}CF001")  # A mill's feeder, its bowl and its air are three systems.
 NODES = ["#", "x#", "a#{", "1#1", "a"]  # With # for the unit.
 
 
@@ -39,6 +40,8 @@ SITES = {
     "Pulv": mills("Pulv{}.{}", "A"),
     "Boilers": mills("Unit1.Mill{}.{}", "AB") | {"Unit1.Load": 1.0, "Unit2.Steam": 1.0, "Unit1.Stack.O2": 1.0},
     "Spare": mills("Mill{}.{}", "AB") | {"PULV-3.Temp": 1.0, "FeederA.Speed": 1.0, "Amps": 1.0},
+    "Kks": {f"{boiler}{code.format(number)}": 30.0 for boiler in (10, 20) for number in (10, 20, 30) for code in KKS}
+    | {"10CJA10CE001": 1.0},
     "Deeper": mills("Mill{}.{}", "A")
     | mills("Mill{}.Process.{}", "B")
     | mills("Mill{}.{}", "C", ("Feed", "SealAir.DP", "Flow")),
@@ -109,6 +112,36 @@ def test_models_whose_tags_carry_their_units_name_need_no_mapping(init):
     assert reads() == models and "inputs" not in CONFIG.read_text()
 
 
+@pytest.mark.parametrize("files", ["10HFC10 10HFC20 10HFC30", "mill_a mill_b mill_c", "mill1 mill2 mill3"])
+def test_sisters_named_by_kks_codes_get_one_template(init, files):
+    codes = [[f"10{code.format(number)}" for code in KKS] for number in (10, 20, 30)]
+    codes[0][0] = codes[1][0] = "10CJA10CE001"  # The boiler's load, whatever its number.
+    models = dict(zip(files.split(), codes, strict=True))
+    code, text = init("Kks", models)
+    assert code == 0 and reads() == models and "All units" not in text
+    assert CONFIG.read_text().count("node:") == 4 and CONFIG.read_text().count("model:") == 1
+
+
+def test_kks_sisters_keep_their_own_boilers_tags_and_a_copy_is_found_out(init):
+    codes = [[boiler + code.format(number) for code in KKS] for boiler in ("10", "20") for number in (10, 20)]
+    models = {f"mill_{unit}": own for unit, own in zip("abcd", codes, strict=True)}
+    assert init("Kks", models)[0] == 0 and reads() == models
+    code, text = init("Kks", models | {"mill_d": codes[0]})
+    assert code == 1 and "A model of mill_d estimates 10HFE10CF001" in text
+
+
+@pytest.mark.parametrize("names", [("feed", "dp", "flow"), tuple(mills("Mill{}.{}", "C"))])
+def test_a_lone_model_gets_another_units_tags_only_if_told_to(init, names):
+    code, text = init("Third", {"mill_b": names})
+    assert code == 1 and "0 of 3" in text and "only Third.MillC.DP, and mill_b.npz is named after another unit" in text
+    assert init("Third.MillC", {"mill_b": names})[0] == 0
+
+
+def test_a_lone_model_gets_its_own_units_tags_and_the_neighbours_that_it_names(init):
+    models = {"mill_b": ["MillA.Feed", "MillB.DP", "MillB.Flow"]}
+    assert init("Plain", models)[0] == 0 and reads() == models
+
+
 @pytest.mark.parametrize(
     ("site", "files"),
     [
@@ -176,6 +209,7 @@ def test_a_tag_of_no_unit_is_shared_and_one_of_another_unit_never(init):
     code, text = init("Plain", models("load"))
     assert code == 0 and "All units read load from Plain.Boiler.Load" in text
     assert reads()["mill_b"] == ["MillB.Feed", "Boiler.Load", "MillB.Flow"]
+    assert "The models of mill_a read load" in init("Plain", models("load") | {"mill_b": ("feed", "dp", "flow")})[1]
     for name, missed in (("amps", ["a", "b"]), ("temp", ["b"])):
         code, text = init("Plain", models(name))
         assert code == 1 and [unit for unit in "ab" if f"mill_{unit}_{name}  NOT MATCHED" in text] == missed
