@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
 
 from edge_agent.core.model.calibration import FILTER_SAMPLES, Calibration
 from edge_agent.core.model.mechanism import with_derived
 from edge_agent.core.tick.diagnosis import HEADROOM
+from edge_agent.heap import return_memory
 from edge_agent.kernels import Flags, Floats, Ints
 from edge_agent.networks.ensemble import Ensemble
 from edge_agent.training.calibrate import timing
@@ -28,7 +28,7 @@ from edge_agent.training.smoothing import smoothed
 
 _FOLDS = 5
 _COVERAGE = 0.95
-_FITTED_ROWS = 100_000
+_INTERVAL_ROWS = 100_000
 # A target is sparse when fewer than this share of the rows have it.
 _SPARSE_SHARE = 0.2
 # As shares of the target's whole range: the most that may pass as a lasting error, and as a single one.
@@ -68,9 +68,9 @@ def calibrate(
     lows, highs, known_lows, known_highs = np.array([_ends(column[ticks]) for column in inputs.T]).T.copy()
 
     readings = target if readings is None else readings
-    measured = target[whole & np.isfinite(target)]
-    sparse = len(measured) < _SPARSE_SHARE * whole.sum()
-    believed = believed_values(measured)
+    measured = whole & np.isfinite(target)
+    sparse = measured.sum() < _SPARSE_SHARE * whole.sum()
+    believed = believed_values(target[measured])
     scored = ordinary & np.isfinite(target) & np.isfinite(out_of_fold)
     residuals = (target - out_of_fold)[scored]
     # Even an exact fit needs limits above zero.
@@ -87,9 +87,14 @@ def calibrate(
     strength = np.where(negligible, 0.0, np.maximum(trials.strength(cloud), np.abs(sensitivity)))
     leeway = Leeway.of(cloud, strength, drift_limit)
     distance = np.full(len(inputs), np.nan)
+    return_memory()
     distance[ordinary], upset, errors = _out_of_fold_disagreement(inputs, ticks, cloud, filter_ticks, leeway)
-    floor, per_spread, per_distance = _interval(np.abs(residuals) + resolution, spread[scored], distance[scored])
-    count = inputs.shape[1]
+    some = thinned(np.flatnonzero(scored), _INTERVAL_ROWS)
+    floor, per_spread, per_distance = _interval(
+        np.abs(target - out_of_fold)[some] + resolution, spread[some], distance[some]
+    )
+    count, unusual = inputs.shape[1], float(np.quantile(distance[ordinary], 0.999))
+    del distance, residuals
     marks: dict[str, Any] = marks_of([*inputs.T, readings], rails or [NO_RAILS] * (count + 1), filter_ticks)
     if sparse:
         marks["flat_ticks"][-1] = 0  # A lab value stands until the next one.
@@ -107,7 +112,7 @@ def calibrate(
         error_limit=leeway.error_limit(errors),
         sensitivity=sensitivity,
         ride_error=trials.ride_error(cloud, noise, float(believed.std())),
-        distance_limit=max(HEADROOM * float(np.quantile(distance[ordinary], 0.999)), 3.0 * count + 20),
+        distance_limit=max(HEADROOM * unusual, 3.0 * count + 20),
         upset_limit=HEADROOM**2 * max(upset, 3 * (count + 4.0)),
         drift_limit=drift_limit,
         interval_floor=floor,
@@ -178,13 +183,14 @@ def _out_of_fold_disagreement(
 
 def _interval(errors: Floats, spread: Floats, distance: Floats) -> tuple[float, float, float]:
     """Fit the size of the error to the members' spread and to the distance, then scale that to cover 95%."""
-    spread, reach, some = np.nan_to_num(spread), np.sqrt(distance), thinned(np.arange(len(errors)), _FITTED_ROWS)
-    terms = np.column_stack([np.ones(len(some)), spread[some], reach[some]])
-    typical = np.minimum(errors[some], np.quantile(errors, 0.98))
+    from scipy.optimize import nnls  # 20 MB, which need not be held during the fit.
+
+    terms = np.column_stack([np.ones(len(errors)), np.nan_to_num(spread), np.sqrt(distance)])
+    typical = np.minimum(errors, np.quantile(errors, 0.98))
     # A fixed part keeps the interval open at the centre, and widening outward, whatever the fit finds.
     fixed = typical.mean() * np.array([0.3, 0.0, 0.3 / max(terms[:, 2].mean(), 1e-9)])
     weights = fixed + nnls(terms, typical - terms @ fixed)[0]
-    ratios = errors / (weights[0] + weights[1] * spread + weights[2] * reach)
+    ratios = errors / (terms @ weights)
     # The future is a new stretch of time, so the interval must also hold in most stretches, not just on the whole.
     stretches = np.array_split(ratios, int(np.clip(len(ratios) // 100, 1, _FOLDS)))
     in_most = np.quantile([np.quantile(stretch, _COVERAGE) for stretch in stretches], 0.7)

@@ -22,6 +22,7 @@ from edge_agent.training.prepare.dataset import Dataset
 from edge_agent.training.prepare.record import Record
 
 _MOST_DOUBTED_SHARE = 0.05
+_MOST_ROWS_SIDE_BY_SIDE = 300_000
 
 # Told what is about to be done, and the share of the work that is done already.
 Progress = Callable[[str, float], None]
@@ -82,7 +83,12 @@ def fit_ensemble(dataset: Dataset, options: TrainOptions, progress: Progress) ->
 
     progress("Fitting on all rows", 0.8)
     return_memory()
-    members = _sharing(side_by_side(lambda learner: learner.fit(rows), learners), candidates)
+    # Side by side, a long record's fits would set the peak of the memory.
+    if len(rows) > _MOST_ROWS_SIDE_BY_SIDE:
+        fits = [learner.fit(rows) for learner in learners]
+    else:
+        fits = side_by_side(lambda learner: learner.fit(rows), learners)
+    members = _sharing(fits, candidates)
     # What is left to judge needs no signals, which are most of the memory.
     del learners
     record = replace(record, signals=np.empty((len(record.target), 0), np.float32))
