@@ -322,3 +322,16 @@ def test_a_trip_that_moves_every_tag_at_once_makes_none_a_copy():
     tags = ["feed", "dp", "other"]
     ties = find_ties(tags, np.column_stack([columns[tag] for tag in tags]), columns["flow"], "flow", snapshots=False)
     assert not any(tie.leaks for tie in ties.values())
+
+
+@pytest.mark.parametrize("rows", [150, 2000])
+@pytest.mark.parametrize("ticks", [0.01, 5, 100])
+@pytest.mark.parametrize("noise", [0.03, 0.3, 1])
+def test_the_causes_of_a_clean_reading_are_not_taken_for_computed_but_a_total_is(noise, ticks, rows):
+    rng = np.random.default_rng(0)
+    feed, dp, other = (mean + size * wander(rng, rows, ticks) for mean, size in [(40, 3), (20, 2), (30, 5)])
+    for gains in [(2, 1), (5, 1), (2, 0.7), (1, 1)]:
+        flow = np.dot(gains, [feed, dp]) + rng.normal(0, noise, rows)
+        inputs = np.column_stack([feed, dp, other, np.round(flow + other, 2)])
+        ties = find_ties(["feed", "dp", "other", "x"], inputs, flow, "flow", snapshots=False)
+        assert {tag for tag, tie in ties.items() if tie.leaks} - {"other"} == {"x"}, gains

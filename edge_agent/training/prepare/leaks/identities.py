@@ -19,6 +19,7 @@ _FEWEST_ROWS = 30
 _MOST_OPERANDS = 8
 # Shares of the variance that the reading explains of what a tag's other operands leave.
 _CLOSE, _EXACT = 0.8, 0.999
+_CHANCE = 4.5  # Three standard errors of a slope between jitters, whose neighbours are alike.
 _COMPUTED_NAME = re.compile(r"ratio(?!n)|total|(?<![a-z])(sum|tot|avg|mean|per|calc|dev)(?![a-z])", re.IGNORECASE)
 
 
@@ -48,8 +49,8 @@ def find_identities(evidence: Evidence, copies: set[int]) -> list[Identity]:
             (tag, last), operands, reading = centred(own[present]).T, table[:, :-1], table[:, -1]
             one = _identity(evidence, j, _operands(operands, j, tag, [reading]), lag, logs, 0.0)
             if not one and evidence.dense and lag < 2 and (chosen := _operands(operands, j, tag, [reading, last])):
-                kept = np.linalg.lstsq(np.column_stack([last, reading, operands[:, chosen]]), tag)[0][0]
-                one = _identity(evidence, j, chosen, lag, logs, float(kept)) if 0.1 < kept < 0.97 else None
+                kept = _kept(tag, last, reading, operands[:, chosen])
+                one = _identity(evidence, j, chosen, lag, logs, kept) if 0.1 < kept < 0.97 else None
             found += [one] if one else []
     return sorted(found, key=lambda one: (not one.arithmetic, len(one.members), one.misfit))
 
@@ -65,6 +66,14 @@ def _operands(offered: Floats, j: int, tag: Floats, given: list[Floats]) -> list
         chosen.append(int(shares.argmax()))
         fit.take(offered[:, chosen[-1]])
     return chosen
+
+
+def _kept(tag: Floats, last: Floats, reading: Floats, operands: Floats) -> float:
+    """The share of its last value that the tag keeps, if it is a filtered result; else 0."""
+    kept = np.linalg.lstsq(np.column_stack([last, reading, operands]), tag)[0][0]
+    # A slow cause of a noisy reading leans on its last value too, but that value then says nothing of the reading.
+    by_tag, by_last = np.linalg.lstsq(np.column_stack([tag, last, operands]), reading)[0][:2]
+    return float(kept) if -by_last * by_tag > kept / 2 * by_tag**2 else 0.0
 
 
 def _identity(evidence: Evidence, j: int, chosen: list[int], lag: int, logs: bool, kept: float) -> Identity | None:
@@ -100,7 +109,8 @@ def results_of(evidence: Evidence, identity: Identity, tags: Sequence[str], tied
         return members[:1]
     # A result's rounding shows in the misfit. That of an operand does not.
     roundings = np.array([evidence.rounding(j, logs=logs) for j in (*members, -1)]) * np.abs([*identity.weights, 1])
-    *possible, reading_possible = roundings < 2 * identity.misfit + 1e-9 * evidence.levels(-1, logs=logs).std()
+    spread = evidence.levels(-1, logs=logs).std()
+    *possible, reading_possible = roundings < 2 * identity.misfit + 1e-9 * spread
     results = [j for j, may in zip(members, possible, strict=True) if may]
     if len(results) == 1 and not reading_possible:
         return results
@@ -116,10 +126,17 @@ def results_of(evidence: Evidence, identity: Identity, tags: Sequence[str], tied
     own, terms = fit.residual, fit.beyond(evidence.jitter(members, logs=logs)) * identity.weights
     order = np.argsort(terms.var(axis=0))
     smaller, larger = terms[:, order[-2]], terms[:, order[-1]]
-    if larger.var() > 0.9 * own.var() or slope_of(own, smaller) < 0.3:
+    # So the reading has the smaller term in full if it is the result, and none of it if it is an operand.
+    share, chance = slope_of(own, smaller), _CHANCE * np.sqrt(own.var() / (len(own) * smaller.var() + 1e-300))
+    # Where chance hides which, it takes an exact relation, plain arithmetic or a total in other units to drop a tag.
+    exact = identity.misfit < 2 * np.linalg.norm(roundings) + 1e-3 * spread
+    unscaled, total = one_for_one(identity.weights, 0.04), (identity.weights[1:] < 0).all()
+    calculated = exact or (identity.arithmetic and (unscaled[0] or total))
+    has_both = abs(share - 1) < chance and (share > chance or not calculated)
+    if not has_both and (larger.var() > 0.9 * own.var() or share < 0.3):
         plain = len(members) > 2 or abs(correlations(smaller, own)) < 0.3 * abs(correlations(larger, own))
         return [members[order[-1]]] if plain else results or members
     # The reading looks like their result. So it does too beside its ratio to a tag that it follows, or its difference.
     follows = np.abs(correlations(centred(evidence.levels(members)), centred(evidence.levels(-1))))
-    tracks = len(members) == 2 and identity.arithmetic and follows.max() > 0.95
+    tracks = len(members) == 2 and follows.max() > 0.95 and unscaled[follows.argmax()]
     return [members[int(follows.argmin())]] if tracks else []

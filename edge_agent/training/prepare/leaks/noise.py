@@ -20,8 +20,8 @@ def by_noise(evidence: Evidence, target: str, snapshots: bool) -> dict[int, Tie]
     """Where the reading's own noise stands out, a tag that has the same noise got it from the reading."""
     ties: dict[int, Tie] = {}
     lasting = evidence.lasting_variance(-1)
-    if lasting < 0.1 * evidence.levels(-1).var():
-        return ties  # Nothing outlasts a tick, so noise cannot be told from the process.
+    if lasting < max(0.1, 4 / np.sqrt(len(evidence.rows))) * evidence.levels(-1).var():
+        return ties  # Beyond chance, nothing outlasts a tick, so noise cannot be told from the process.
     strengths, noisy = np.abs(evidence.sharing).max(axis=0), evidence.is_noise(-1, 0)
     leak = f'has the very noise of "{target}", so it is computed from it and would drift with it'
     sharers = {}
@@ -59,7 +59,7 @@ def by_remainder(evidence: Evidence, leaking: set[int]) -> tuple[int, float] | N
     This finds a result whose other operand was not exported, where the process hides the reading's noise.
     """
     listed = [j for j in evidence.shortlist if j not in leaking]
-    found = []
+    found, most = [], np.zeros((2, len(listed)))
     for lag in evidence.lags[:2]:
         for logs in (False, True):
             now, then = evidence.jitter(listed, logs=logs), evidence.jitter([*listed, -1], lag, logs=logs)
@@ -67,7 +67,10 @@ def by_remainder(evidence: Evidence, leaking: set[int]) -> tuple[int, float] | N
                 reading = then[:, -1]
                 own, tag = remainders(np.delete(then[:, :-1], place, axis=1), reading, now[:, place])
                 shared, slope = correlations(tag, own) ** 2, slope_of(tag, own)
-                arithmetic = one_for_one([slope], 0.05).all()
+                # Neighbouring jitters are alike, so a tag that moves with the reading also seems to repeat it late.
+                if shared < most[int(logs), place]:
+                    continue
+                most[int(logs), place], arithmetic = shared, one_for_one([slope], 0.05).all()
                 # Unless the others see the process, this tag may simply be the one that does.
                 if own.var() > 0.2 * reading.var() or shared < (0.25 if arithmetic else 0.8):
                     continue
