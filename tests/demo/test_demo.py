@@ -48,14 +48,15 @@ async def test_the_demo_raises_the_alarm_where_its_printed_clients_can_see_it(tm
             first = (await response.json())["sensors"][0]
         assert (first["name"], first["condition"]["label"]) == (MILL_SENSOR, "Drift")
         async with aiohttp.request("GET", f"{dashboard}api/card?sensor={MILL_SENSOR}") as response:
-            assert dict((await response.json())["facts"])["Model"] == first["result"]["model"]
+            model = dict((await response.json())["facts"])["Model"]
     finally:
         if demo.returncode is None:
             demo.send_signal(signal.SIGINT)
         _, errors = await demo.communicate()
 
     messages = dict(line.split(" ", 1) for line in heard.decode().splitlines())
-    assert json.loads(messages[f"softsensors/{MILL_SENSOR}"])["drift"] == "alarm"
+    published = json.loads(messages[f"softsensors/{MILL_SENSOR}"])
+    assert (published["drift"], published["model"]) == ("alarm", model)
     assert json.loads(messages[f"softsensors/{KILN_SENSOR}"])["drift"] != "alarm"
     assert printed.index("Dust starts") < printed.index("ALARM")
     assert f"{KILN_SENSOR} has warmed up" in printed
