@@ -7,9 +7,9 @@ process, and memory is its peak resident size. A row gives no figure unless both
 forward   The kernel called from Python, beside the same weights in ONNX Runtime with buffers bound beforehand. Equal to
           1e-4; the median of 31 turns.
 step      `Engine.step` with one sensor, from a frame to a result with a drift judgement, beside that forward pass.
-replay    The whole command on a CSV of 11 tags, with `auto` trained on 8 hours of the mill; the median of 3 runs. The
-          peer computes features and networks only, equal to 1e-6, and is timed on a tenth of the rows. Most of our time
-          goes to starting, reading and writing: the reader looks at each cell as text, so that it can read any export.
+replay    The wait for the whole command on a CSV of 11 tags, with no limit on threads; the median of 3 runs. Each
+          checkout replays the model that its own `auto` trains on 8 hours of the mill. The NumPy loop computes
+          features and networks only, equal to 1e-6, and is timed on 20,000 rows.
 plant     `edge-agent run` with the RBF, its outbox and its recorder, and an MQTT and an OPC UA subscriber to each
           estimate; the median of 3 windows of 10 s. The longest pause is that of a garbage collection.
           `growth` is measured so.

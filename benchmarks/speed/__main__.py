@@ -18,7 +18,6 @@ from edge_agent.errors import did_you_mean
 ROWS = {
     "forward": networks.forward,
     "step": networks.step,
-    "replay": replay.replay,
     "plant": scale.plant,
     "node-red": node_red.node_red,
     "latency": one_sensor.latency,
@@ -27,7 +26,8 @@ ROWS = {
     "overload": scale.overload,
 }
 # These take the checkout to run beside, if any.
-LIVE_ROWS = {
+PAIRED_ROWS = {
+    "replay": replay.replay,
     "tick": live.tick,
     "shared": live.shared_tags,
     "own-tags": live.own_tags,
@@ -37,9 +37,9 @@ LIVE_ROWS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed")
-    names = [*ROWS, *LIVE_ROWS]
+    names = [*ROWS, *PAIRED_ROWS]
     parser.add_argument("rows", nargs="*", default=names, help=f"{', '.join(names)}; all if none is named")
-    parser.add_argument("--baseline", type=Path, help=f"another checkout, to run beside in {', '.join(LIVE_ROWS)}")
+    parser.add_argument("--baseline", type=Path, help=f"another checkout, to run beside in {', '.join(PAIRED_ROWS)}")
     arguments = parser.parse_args()
     rows, baseline = arguments.rows, arguments.baseline and arguments.baseline.resolve()
     for name in set(rows) - set(names):
@@ -51,7 +51,7 @@ def main() -> None:
     loads = [os.getloadavg()[0]]
     try:
         for name in rows:
-            for figure in ROWS[name]() if name in ROWS else LIVE_ROWS[name](baseline):
+            for figure in ROWS[name]() if name in ROWS else PAIRED_ROWS[name](baseline):
                 verdict = figure.target and ("met" if figure.met else "**missed**")
                 print(f"| {' | '.join(figure[:-1])} | {verdict} |", flush=True)
             loads.append(os.getloadavg()[0])

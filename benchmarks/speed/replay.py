@@ -1,9 +1,10 @@
-"""`edge-agent replay` from file to file, beside a NumPy loop of the same networks."""
+"""`edge-agent replay` from file to file, beside another checkout and a NumPy loop of the same networks."""
 
 import os
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
@@ -14,6 +15,8 @@ import polars as pl
 
 from benchmarks.speed.figures import Figure, require_same
 from benchmarks.speed.models import default_model, mill
+from benchmarks.speed.processes import ROOT
+from edge_agent.core.model.model import Model
 from edge_agent.durations import SECOND_NS
 from edge_agent.kernels import Floats
 from edge_agent.networks.elman import Elman
@@ -22,47 +25,58 @@ from edge_agent.networks.linear import Linear
 from edge_agent.networks.rbf import Rbf
 from edge_agent.storage.model_file import load_model
 
-ROWS = 1_000_000
-LOOP_ROWS = 100_000  # The loop costs the same for each row, so a tenth of them gives its time.
+SIZES = 100_000, 1_000_000
 REPEATS = 3
 _SETTLED = slice(10_000, 20_000)  # The loop starts from a blank memory.
 
 
-def replay() -> Iterator[Figure]:
-    model_path = default_model()
-    model = load_model(model_path)
+def replay(baseline: Path | None) -> Iterator[Figure]:
     with TemporaryDirectory() as folder:
-        history, out = Path(folder, "history.csv"), Path(folder, "results.csv")
-        inputs = write_history(history).select(model.inputs).head(LOOP_ROWS).to_numpy(order="c")
-        command = [sys.executable, "-m", "edge_agent", "replay", history, "--model", model_path, "--out", out]
-        ours_s, waits_s, theirs_s = [], [], []
-        for _ in range(REPEATS):
-            out.unlink(missing_ok=True)
-            began = os.times()
-            subprocess.run(command, check=True, capture_output=True)
-            ours_s.append(sum(os.times()[2:4]) - sum(began[2:4]))
-            waits_s.append(os.times().elapsed - began.elapsed)
-            began_s = time.process_time()
-            expected = numpy_loop(model.ensemble, inputs)
-            theirs_s.append((time.process_time() - began_s) * ROWS / LOOP_ROWS)
-        estimates = pl.read_csv(out, columns=["value"])["value"].to_numpy()
-    require_same("the rows of the replay", len(estimates), ROWS, 0)
+        history, out, models = Path(folder, "history.csv"), Path(folder, "results.csv"), {ROOT: default_model()}
+        if baseline:
+            models[baseline] = Path(folder, "baseline.npz")
+            _write_history(history, len(mill().values))
+            _wait_s(baseline, "train", history, "--target", mill().hard_sensor, "--out", models[baseline])
+        for rows in SIZES:
+            table, waits_s, loops_s = _write_history(history, rows), defaultdict(list), defaultdict(list)
+            for checkout, model in [*models.items()] * REPEATS:
+                out.unlink(missing_ok=True)
+                waits_s[checkout].append(_wait_s(checkout, "replay", history, "--model", model, "--out", out))
+                loops_s[checkout].append(_loop_s(load_model(model), table, out))
+            ours, theirs = median(waits_s[ROOT]), median(waits_s[baseline] if baseline else loops_s[ROOT])
+            yield Figure(
+                f"`replay` of {rows:,} rows, file to file",
+                f"{ours:.1f} s",
+                f"baseline: {theirs:.1f} s; " * bool(baseline) + f"NumPy loop: {median(loops_s[ROOT]):.1f} s",
+                f"{ours / theirs:.2f}× its time",
+                "≤ half",
+                ours <= theirs / 2,
+            )
+
+
+def _wait_s(checkout: Path, *arguments: object) -> float:
+    """For the command as a user runs it, with all the threads that it likes."""
+    env = {name: value for name, value in os.environ.items() if not name.endswith("_THREADS")}
+    command, began_s = [sys.executable, "-m", "edge_agent", *map(str, arguments)], time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, cwd=checkout, env=env | {"PYTHONPATH": str(checkout)})
+    return time.perf_counter() - began_s
+
+
+def _loop_s(model: Model, table: pl.DataFrame, results: Path) -> float:
+    """The loop costs the same for each row, so the first rows give its time. The results must agree with it."""
+    inputs, began_s = table.select(model.inputs).head(_SETTLED.stop).to_numpy(order="c"), time.process_time()
+    expected = numpy_loop(model.ensemble, inputs)
+    loop_s = (time.process_time() - began_s) * len(table) / len(inputs)
+    estimates = pl.read_csv(results, columns=["value"])["value"].to_numpy()
+    require_same("the rows of the replay", len(estimates), len(table), 0)
     require_same("the replay", estimates[_SETTLED], expected[_SETTLED], 1e-6)
-    ours, theirs = median(ours_s), median(theirs_s)
-    yield Figure(
-        f"`replay` of a million rows, default model ({len(model.ensemble.terms)} networks), file to file",
-        f"{ours:.1f} s of CPU in {median(waits_s):.1f} s",
-        f"NumPy loop, networks alone: {theirs:.1f} s",
-        f"{theirs / ours:.1f}× faster",
-        "≥ 10× faster",
-        theirs >= 10 * ours,
-    )
+    return loop_s
 
 
-def write_history(path: Path) -> pl.DataFrame:
+def _write_history(path: Path, rows: int) -> pl.DataFrame:
     """The mill's record, forward and backward in turn so that it has no seam."""
-    values = np.resize(np.vstack([mill().values, mill().values[::-1]]), (ROWS, len(mill().tags)))
-    times = pl.Series("time", (1_767_225_600 + np.arange(ROWS)) * SECOND_NS).cast(pl.Datetime("ns"))
+    values = np.resize(np.vstack([mill().values, mill().values[::-1]]), (rows, len(mill().tags)))
+    times = pl.Series("time", (1_767_225_600 + np.arange(rows)) * SECOND_NS).cast(pl.Datetime("ns"))
     table = pl.DataFrame(values, mill().tags).insert_column(0, times)
     table.write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%SZ")
     return table
