@@ -1,6 +1,7 @@
 """Reading historian exports into one table: cells, then samples, then ticks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,7 +88,7 @@ def _read_records(sources: Sequence[object], options: ReadOptions, count_rows: C
                 sheet = open_sheet(source, options)
             else:
                 sheet = open_frame(source, f"Frame {number}" if len(distinct) > 1 else "The frame")
-            sheet = replace(sheet, blocks=_counted(sheet.blocks, sum(file.row_count for file in files), count_rows))
+            sheet = replace(sheet, blocks=_read_ahead(sheet.blocks, sum(file.row_count for file in files), count_rows))
             files.append(FileLogs(sheet, options, files[-1].value_count if files else 0))
         except OSError as error:
             raise InputError(f"Cannot read {source}: {error.strerror}. Check its name and permissions.") from None
@@ -98,10 +99,14 @@ def _read_records(sources: Sequence[object], options: ReadOptions, count_rows: C
     return [settle_file(file, orders, zone, options) for file in files]
 
 
-def _counted(blocks: Iterator[Block], rows: int, count_rows: Callable[[int], None]) -> Iterator[Block]:
-    for block in blocks:
-        count_rows(rows := rows + len(block.lines))
-        yield block
+def _read_ahead(blocks: Iterator[Block], rows: int, count_rows: Callable[[int], None]) -> Iterator[Block]:
+    """The next block is cut into cells while the caller parses this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
+            count_rows(rows := rows + len(block.lines))
+            yield block
 
 
 def _refuse_short_period(period_ns: int, times: Sequence[NDArray[np.int64]]) -> None:
