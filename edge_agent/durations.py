@@ -1,7 +1,7 @@
 """Durations and instants as people type and read them. Inside the program both are integer nanoseconds."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 
@@ -47,6 +47,18 @@ def to_datetime(time_ns: int) -> datetime:
 def to_ns(moment: datetime) -> int:
     """Nanoseconds since 1970 of a moment that has a time zone."""
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def parse_time_ns(text: str, zone: tzinfo, *, latest: bool = False) -> int:
+    """The earliest or the latest instant that ISO text can mean. Raises ValueError.
+
+    A date alone is that whole day, and a time in the hour that daylight saving repeats is both.
+    """
+    moment = datetime.fromisoformat(text)
+    if latest and len(text) <= len("2026-03-14"):
+        moment = datetime.combine(moment, datetime.max.time())
+    readings = [to_ns(moment.replace(tzinfo=moment.tzinfo or zone, fold=fold)) for fold in (0, 1)]
+    return max(readings) if latest else min(readings)
 
 
 @lru_cache(maxsize=64)  # Every result of a tick has the same time.

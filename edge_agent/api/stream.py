@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC
 from numbers import Real
 from operator import itemgetter
 from types import SimpleNamespace
@@ -15,7 +15,7 @@ from edge_agent.core.engine import Engine
 from edge_agent.core.frame import Frame
 from edge_agent.core.result import FIELDS, Kind, Result
 from edge_agent.core.settings import SensorSettings
-from edge_agent.durations import SECOND_NS, format_duration, to_datetime, to_ns
+from edge_agent.durations import SECOND_NS, format_duration, parse_time_ns, to_datetime
 from edge_agent.errors import InputError
 from edge_agent.historian.names import split_unit
 from edge_agent.historian.words import SWITCH_STATES
@@ -119,11 +119,7 @@ def _number(value: Any) -> float:
 
 def _instant_ns(time: object) -> int:
     try:
-        if isinstance(time, Real):
-            time_ns = round(float(time) * 1e6) * 1000
-        else:
-            moment = datetime.fromisoformat(str(time))
-            time_ns = to_ns(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+        time_ns = round(float(time) * 1e6) * 1000 if isinstance(time, Real) else parse_time_ns(str(time), UTC)
         if abs(time_ns) < 2**62.8:
             return time_ns
     except (ValueError, OverflowError):

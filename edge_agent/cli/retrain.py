@@ -56,7 +56,8 @@ def command(
     start_ns = parse_moment("--from", start, zone)(end_ns) if start else None
     if start_ns is not None and start_ns >= end_ns:
         raise InputError(f"--from {start} is not before {f'--to {end}' if end else 'now'}.")
-    calibrated_ns = [parse_moment("--calibrated", text, zone)(now_ns) for text in calibrated or ()]
+    # Of the moments that a text can mean, only at the last is the work sure to have been done.
+    calibrated_ns = [parse_moment("--calibrated", text, zone, latest=True)(now_ns) for text in calibrated or ()]
     if out:
         require_writable(out, MODEL, [config])
     status = tell(config, "status", sensor=sensor)

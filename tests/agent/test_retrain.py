@@ -14,6 +14,7 @@ from edge_agent.core.frame import Frame
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import format_time
 from edge_agent.errors import InputError
+from edge_agent.retraining import candidate
 from edge_agent.storage.audit import append_audit, read_audit
 from edge_agent.storage.model_file import load_model
 from edge_agent.storage.recorder.writer import Writer
@@ -96,6 +97,21 @@ async def test_ageing_retrain_promote_and_rollback_survive_kills(mill, ids, gave
     changes = [(one["action"], one["to"]) for one in read_audit(state / "audit.jsonl") if "to" in one]
     assert changes == [("model_retrained", new), ("model_promoted", new), ("model_rolled_back", ids["flow"])]
     assert not list(state.glob("*.npz"))
+
+
+@pytest.mark.parametrize(
+    ("written", "utc"), [("2026-03-14", "2026-03-14T22:59:59"), ("2026-10-25 02:30", "2026-10-25T01:30:00")]
+)
+async def test_a_calibration_counts_from_the_last_moment_that_its_time_can_mean(
+    mill, running, monkeypatch, written, utc
+):
+    def refuse(settings, state_dir, same_hard_sensor, request, *_):
+        raise InputError(format_time(*request.calibrated_ns))
+
+    monkeypatch.setattr(candidate, "retrain", refuse)
+    async with running(config := mill.save()):
+        with pytest.raises(InputError, match=utc):
+            await run_retrain(config, "--calibrated", written, "--time-zone", "Europe/Berlin")
 
 
 async def test_the_latest_decision_names_the_shadow(mill, running, ids):

@@ -1,13 +1,13 @@
 """Which ticks the engineer's `--running-when`, `--exclude` and `--calibrated` options mean."""
 
 import re
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
 import numpy as np
 
 from edge_agent.core.model.model import Model
 from edge_agent.core.settings import RunningWhen
-from edge_agent.durations import SECOND_NS, format_time, to_ns
+from edge_agent.durations import SECOND_NS, format_time, parse_time_ns
 from edge_agent.errors import InputError
 from edge_agent.historian.table import Table
 from edge_agent.historian.times.zone_names import find_tzinfo
@@ -130,13 +130,4 @@ def ticks_within(table: Table, period: str, time_zone: str | None) -> Flags:
 
 
 def _instant_ns(text: str, has_time: bool, zone: tzinfo, *, is_end: bool) -> int:
-    if not has_time:
-        return round(float(text) * SECOND_NS)
-    moment = datetime.fromisoformat(text)
-    if is_end and len(text) <= len("2026-03-14"):
-        moment = datetime.combine(moment, datetime.max.time())
-    if moment.tzinfo:
-        return to_ns(moment)
-    # In the hour that daylight saving repeats, take the reading that leaves out more.
-    readings = [to_ns(moment.replace(tzinfo=zone, fold=fold)) for fold in (0, 1)]
-    return max(readings) if is_end else min(readings)
+    return parse_time_ns(text, zone, latest=is_end) if has_time else round(float(text) * SECOND_NS)
