@@ -27,7 +27,7 @@ def parse_number(written: str) -> float:
 
 def format_number(number: float, digits: int = 5, *, grouped: bool = False) -> str:
     """So many significant digits, with no exponent at the sizes that a plant has."""
-    if 10**digits <= abs(number) < 1e12:
+    if 10**digits - 0.5 <= abs(number) < 1e12:
         return f"{number:,.0f}" if grouped else f"{number:.0f}"
     return f"{number + 0.0:.{digits}g}"  # Never -0.
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from edge_agent.cli.operating import CauseArgument, CommentOption, ConfigArgument, SensorArgument, show_alarms, tell
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, did_you_mean
 
 
 def command(
@@ -24,9 +24,9 @@ def command(
     if link and sensor:
         raise InputError("--link means every sensor on that connection. Leave out either it or the sensor.")
     everything = everything or link is not None
-    alarms = tell(config, "ack", sensor=sensor, cause=cause, everything=everything, link=link, comment=comment)[
-        "alarms"
-    ]
-    show_alarms(alarms)
-    if not alarms:
+    answer = tell(config, "ack", sensor=sensor, cause=cause, everything=everything, link=link, comment=comment)
+    show_alarms(answer["alarms"])
+    if not answer["alarms"]:
+        if link is not None and link not in (links := tell(config, "status")["links"]):
+            raise InputError(f'--link: there is no connection "{link}". {did_you_mean(link, links)}')
         typer.echo("No alarm is waiting to be acknowledged.")

@@ -19,6 +19,7 @@ from edge_agent.replay.summary import Summary
 from edge_agent.replay.traces import replay
 from edge_agent.replay.traces import replay as replayed
 from edge_agent.reports import replay as replay_report
+from edge_agent.reports.card import number
 from edge_agent.reports.charts import MEASURED, TimeAxis, chart
 from edge_agent.reports.replay import write_replay_report
 from edge_agent.reports.tolerances import try_tolerances
@@ -98,6 +99,10 @@ def test_the_card_needs_no_extra(folder):
     assert card.returncode == 0, card.stderr
     for text in (*NAMES.values(), load_model(folder / "model.npz").id, "RMSE", "Drift limit"):
         assert text in card.stdout
+
+
+def test_a_number_that_rounds_up_to_a_power_of_ten_has_no_exponent():
+    assert [number(value, 3) for value in (999.4, 999.6, -999.6, 12_345.6)] == ["999", "1,000", "-1,000", "12,346"]
 
 
 def test_the_card_as_json(folder):
