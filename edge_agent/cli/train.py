@@ -50,7 +50,7 @@ def command(
     with one_large_job(), progress_bar() as progress:
         from rich.console import Console
 
-        from edge_agent.api import fit_model
+        from edge_agent.api.fitting import fit_model
         from edge_agent.reports.terminal import show_card
 
         model = fit_model(data, options, reading, out, report, tell, progress)

@@ -53,9 +53,10 @@ def train_fleet(
         raise InputError("Give --target. Where its tag carries the unit's name, write it as in 'Mill{UNIT}.AirFlow'.")
     exports, others = unit_exports(folder)
     models = _paths("--out", out, MODEL, exports)
+    reports: Sequence[Path | None]
     reports = _paths("--report", report, REPORT, exports) if report else [None] * len(exports)
     jobs = [
-        _Job(export, export.fill_all(options), export.fill_all(reading), model, page)
+        _Job(export, export.fill(options), export.fill(reading), model, page)
         for export, model, page in zip(exports, models, reports, strict=True)
     ]
     for path in (*models, *filter(None, reports)):
@@ -65,23 +66,21 @@ def train_fleet(
 
     outcomes: dict[str, _Outcome] = {}
     with progress_bar() as progress:
-        progress(f"Training {counted(len(jobs), 'unit')}", 0)
-        for job, outcome in _outcomes(jobs, at_once or _workers(jobs)):
+        progress(step := f"Training {counted(len(jobs), 'unit')}", 0)
+        for done, (job, outcome) in enumerate(_outcomes(jobs, at_once or _workers(jobs)), 1):
             outcomes[job.export.name] = outcome
-            tell(
-                printable(f"{job.export.name}: {'done' if outcome.card else 'FAILED'} ({len(outcomes)} of {len(jobs)})")
-            )
-            progress(f"Training {counted(len(jobs), 'unit')}", len(outcomes) / len(jobs))
+            tell(printable(f"{job.export.name}: {'done' if outcome.card else 'FAILED'} ({done} of {len(jobs)})"))
+            progress(step, done / len(jobs))
     ordered = [(job, outcomes[job.export.name]) for job in jobs]
     print(*map(printable, _summary(ordered)), sep="\n")
-    if failed := [job.export.name for job, outcome in ordered if outcome.exit_code]:
-        tell(printable(f"No model was saved for {some(failed)}. Mend that, then train again."))
-        raise typer.Exit(min(outcome.exit_code for _, outcome in ordered if outcome.exit_code))
+    if failed := {job.export.name: outcome.exit_code for job, outcome in ordered if outcome.exit_code}:
+        tell(printable(f"No model was saved for {some([*failed])}. Mend that, then train again."))
+        raise typer.Exit(min(failed.values()))
     if len(homes := {path.parent for path in models}) == 1:
         print(f"Next: edge-agent init {shlex.quote(str(*homes))} URL --out CONFIG")
 
 
-def _paths(option: str, given: Path, kind: Kind, exports: Sequence[UnitExport]) -> list[Any]:
+def _paths(option: str, given: Path, kind: Kind, exports: Sequence[UnitExport]) -> list[Path]:
     """A folder, or a file's name with a placeholder."""
     if given.suffix.lower() not in kind.suffixes:
         return [export.fill(given) / f"{export.name}{kind.suffixes[0]}" for export in exports]
@@ -140,7 +139,7 @@ def _end_with_parent() -> None:
 
 
 def _train(job: _Job) -> _Outcome:
-    from edge_agent.api import fit_model
+    from edge_agent.api.fitting import fit_model
     from edge_agent.storage.model_file import load_model
 
     notes: list[str] = []

@@ -1,8 +1,8 @@
 """A folder of exports: each file in it is one unit's history, and so are all the files of each folder in it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from edge_agent.commissioning.unit_names import units_in
 from edge_agent.config.placeholders import values_of, with_known_filled
@@ -11,8 +11,6 @@ from edge_agent.phrases import natural_order, one_of
 
 MOST_UNITS = 10_000
 _EXPORTS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet")
-
-_Options = TypeVar("_Options")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +21,9 @@ class UnitExport:
     fault: str | None = None
 
     def fill(self, given: Any) -> Any:
-        """An option's value, with {unit}, {UNIT} and {name} filled in."""
+        """An option's value or a group of options, with {unit}, {UNIT} and {name} filled in."""
+        if is_dataclass(given) and not isinstance(given, type):
+            return replace(given, **{one.name: self.fill(getattr(given, one.name)) for one in fields(given)})
         if isinstance(given, Path):
             return Path(self.fill(str(given)))
         if isinstance(given, tuple):
@@ -31,11 +31,6 @@ class UnitExport:
         if isinstance(given, dict):
             return {self.fill(key): value for key, value in given.items()}
         return with_known_filled(given, values_of(self.unit) | {"name": self.name}) if type(given) is str else given
-
-    def fill_all(self, options: _Options) -> _Options:
-        group: Any = options
-        filled: _Options = replace(group, **{one.name: self.fill(getattr(group, one.name)) for one in fields(group)})
-        return filled
 
 
 def unit_exports(folder: Path) -> tuple[list[UnitExport], list[Path]]:

@@ -133,12 +133,9 @@ def _by_operating_range(validation: Validation) -> Listing:
     """By the estimate: sorting by the measurement would sort by its noise, and show a bias that is not there."""
     keys, count = ("rmse", "mne", "mpe", "bias"), int(np.clip(len(validation.estimates) // 20, 1, 5))
     parts = np.array_split(np.argsort(validation.estimates, kind="stable"), count)
-    rows = [
-        [
-            f"{number(validation.estimates[part[0]])} to {number(validation.estimates[part[-1]])}",
-            f"{len(part):,}",
-            *(number(scores(validation.estimates[part], validation.measured[part])[key], 3) for key in keys),
-        ]
-        for part in parts
-    ]
+    rows = []
+    for part in parts:
+        estimates = validation.estimates[part]
+        score, span = scores(estimates, validation.measured[part]), f"{number(estimates[0])} to {number(estimates[-1])}"
+        rows.append([span, f"{len(part):,}", *(number(score[key], 3) for key in keys)])
     return Listing(("Estimate", "Rows", "RMSE", "MNE", "MPE", "Bias"), rows)

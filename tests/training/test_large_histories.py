@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from edge_agent import InputError, SoftSensor
-from edge_agent.api import fit_model
+from edge_agent.api.fitting import fit_model
 from edge_agent.cli import terminal
 from edge_agent.durations import SECOND_NS
 from edge_agent.historian import limits, read
