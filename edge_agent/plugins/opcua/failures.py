@@ -20,14 +20,20 @@ for _name in ("asyncua.client", "asyncua.uaprotocol"):
 
 @contextmanager
 def plain_cancellation() -> Iterator[None]:
-    """For a call to asyncua inside a TaskGroup or a timeout.
+    """For a call to asyncua, which on Python 3.11 mishandles a cancellation that comes together with its outcome.
 
-    Cancelled just as its answer comes, it raises a subclass of CancelledError, which Python 3.11 takes for a failure.
+    A request then raises a subclass of CancelledError, which a TaskGroup takes for a failure. Connecting drops it.
     """
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
     try:
         yield
     except asyncio.CancelledError:
         raise asyncio.CancelledError from None
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError from None
 
 
 class LinkError(Exception):

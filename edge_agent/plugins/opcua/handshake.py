@@ -112,7 +112,8 @@ class Handshake:
             self.client.disconnect_socket()
 
     async def _endpoint(self) -> ua.EndpointDescription:
-        endpoints = await self.client.connect_and_get_server_endpoints()
+        with plain_cancellation():
+            endpoints = await self.client.connect_and_get_server_endpoints()
         return choose_endpoint(self._connection, endpoints or [])
 
     async def _require_trust(self, der: bytes | None) -> None:
@@ -137,7 +138,8 @@ class Handshake:
                 endpoint.SecurityMode,
             )
             client.uaclient.set_security(client.security_policy)
-        await client.connect_socket()
+        with plain_cancellation():
+            await client.connect_socket()
         limits = await client.uaclient.send_hello(client.server_url.geturl(), _LARGEST_MESSAGE_BYTES)
         limit_answers(client.uaclient.protocol, _LARGEST_MESSAGE_BYTES)
         try:

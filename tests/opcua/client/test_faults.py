@@ -143,6 +143,17 @@ async def test_a_stop_in_the_instant_of_a_link_failure_is_not_lost(tmp_path, mon
     assert running.cancelled() and source.counters()["opcua_connects_total"] == 1
 
 
+async def test_a_stop_at_any_turn_of_connecting_is_not_lost(tmp_path):
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1") as server:
+        connection = OpcUaConnection(url=f"opc.tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}", security="none")
+        for turns in range(20):
+            running = asyncio.create_task(OpcUaSource("dcs", connection, {}, Certificates(tmp_path)).run(Listener()))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            running.cancel()
+            await eventually(running.cancelled)
+
+
 async def test_a_stop_in_the_instant_of_an_answer_is_a_clean_stop(server, tmp_path):
     async with listening(server, ["Clock"], tmp_path, link_timeout="20s") as heard:
         session = await eventually(lambda: heard.source.session)
