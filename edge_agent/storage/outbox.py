@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from enum import StrEnum
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +41,7 @@ FORMAT: Format[sqlite3.Connection] = Format()
 
 _LOG_PAGES = (250, 4000)  # At least and at most. Each checkpoint makes one tick wait for the disk.
 _SPARE_PAGES = 1000
+_MOST_HELD = 20_000  # Alarm changes that wait in memory for a failing disk.
 _FAILURES = *UNREADABLE, OSError
 # SQLite has no checksums, and a count that damage had lowered would give a `seq` twice. So this series holds their sum.
 _SUM = ""
@@ -85,6 +87,7 @@ class Outbox:
         self.loss: str | None = None  # What was found damaged.
         self.told: dict[str, str] = {}  # At the start: the state that its last change gave each alarm, unless normal.
         self._unsaved_states: dict[str, str | None] = {}
+        self._held: dict[int, tuple[int, bytes]] = {}  # Rows of alarm changes that are not in the file yet, by id.
         self._max_pages = max_bytes // PAGE_BYTES
         self._high_water = HighWater(path.with_suffix(".seq"))
         self._db: sqlite3.Connection | None = None
@@ -135,7 +138,13 @@ class Outbox:
             numbered.append((sensor, b'%b,"seq":%d}' % (message[:-1], skipped + count)))
         self._counted += len(entries)
         self.last_id += max(Counter(map(itemgetter(0), entries)).values())
-        return Batch(self.last_id, numbered, self._commit((lane, len(numbered), _pack(numbered))))
+        row = len(numbered), _pack(numbered)
+        if lane is Lane.ALARMS and sum(messages for messages, _ in self._held.values()) < _MOST_HELD:
+            # The next result replaces a lost one, but nothing would tell of a lost alarm.
+            self._held[self.last_id] = row
+            self._commit()
+            return Batch(self.last_id, numbered)
+        return Batch(self.last_id, numbered, self._commit((lane, *row)))
 
     def keep(self, lane: Lane, row_id: int, entries: Sequence[Entry]) -> None:
         """The row's other entries were delivered."""
@@ -143,7 +152,7 @@ class Outbox:
         self._commit()
 
     def remove(self, delivered: Iterable[tuple[Lane, int]]) -> None:
-        self._delivered.update(delivered)
+        self._delivered.update((lane, row_id) for lane, row_id in delivered if not self._held.pop(row_id, None))
         if self._delivered and self._commit() and self._db:
             try:
                 # Give space back once most of the file is free; before that, it would mostly move rows about.
@@ -177,8 +186,10 @@ class Outbox:
     def _read(self, lane: Lane, after_id: int, last_id: int, messages: int) -> list[Batch]:
         batches: list[Batch] = []
         query = f"SELECT id, body FROM {lane} WHERE id > ? AND id <= ? ORDER BY id"
-        with closing((self._db or self._connect()).execute(query, (after_id, last_id))) as rows:
-            while messages > 0 and (row := rows.fetchone()):
+        held = [(at, body) for at, (_, body) in self._held.items() if lane is Lane.ALARMS and after_id < at <= last_id]
+        with closing((self._db or self._connect()).execute(query, (after_id, last_id))) as stored:
+            rows = chain(stored, held)
+            while messages > 0 and (row := next(rows, None)):
                 if not (isinstance(row[0], int) and after_id < row[0] and (entries := _unpack(row[1]))):
                     raise damage("a row is garbled")
                 after_id = row[0]
@@ -230,6 +241,9 @@ class Outbox:
             db = self._db or self._connect()
             db.execute("BEGIN")
             waiting = self.waiting
+            for row_id, held in self._held.items():
+                db.execute("INSERT INTO alarms VALUES (?, ?, ?)", (row_id, *held))
+                waiting += held[0]
             for (lane, row_id), entries in self._shrunk.items():
                 if before := _delete(db, lane, "id = ?", row_id):
                     db.execute(f"INSERT INTO {lane} VALUES (?, ?, ?)", (row_id, len(entries), _pack(entries)))
@@ -253,6 +267,7 @@ class Outbox:
         self.trimmed += dropped
         self._unsaved.clear()
         self._unsaved_states.clear()
+        self._held.clear()
         self._shrunk.clear()
         self._delivered.clear()
         return True

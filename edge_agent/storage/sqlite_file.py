@@ -30,17 +30,14 @@ def prepare(db: sqlite3.Connection, stored_format: Format[sqlite3.Connection], t
     """Make the tables, or bring them up to date, all or nothing. A file of an unknown format is left alone."""
     found = stored_version(db, stored_format)
     try:
-        db.executescript(f"""
-            PRAGMA page_size = {PAGE_BYTES};
-            PRAGMA auto_vacuum = INCREMENTAL;
-            PRAGMA journal_mode = WAL;
-            PRAGMA secure_delete = OFF;
-            {pragmas}
-        """)
+        db.executescript(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL")
     except sqlite3.OperationalError as error:
         if _code(error) == sqlite3.SQLITE_READONLY and _may_write(db):
             raise damage("its header forbids writing") from None
-        raise
+        # That writes even to a file that has these settings, and on a full disk the file must still be read.
+        if not found or _code(error) not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            raise
+    db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA secure_delete = OFF; {pragmas}")
     if found != stored_format.version:
         with db:
             db.executescript(f"BEGIN; {'' if found else tables}")

@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import shutil
 import sqlite3
 from contextlib import closing
@@ -72,6 +73,30 @@ def test_no_number_comes_twice_after_a_run_that_could_store_nothing(killed):
         sent = numbers(add(opened(killed), 2, lane=Lane.ALARMS))
     with closing(opened(killed)) as outbox:
         assert [*sent, *numbers(add(outbox, 1, lane=Lane.ALARMS))] == [201, 202, 203]
+
+
+def test_alarm_changes_wait_in_memory_for_a_full_disk(tmp_path):
+    with closing(opened(tmp_path)) as outbox:
+        before = add(outbox, lane=Lane.ALARMS)
+        with patch.object(Outbox, "_write_state", side_effect=sqlite3.OperationalError("database or disk is full")):
+            sent, *unsent = add(outbox, 3, lane=Lane.ALARMS)
+            outbox.remove([(Lane.ALARMS, sent.id)])
+            assert outbox.fault and outbox.read(Lane.ALARMS, 0, outbox.last_id, 9) == before + unsent
+            assert backlog(outbox) == []
+    with closing(opened(tmp_path)) as outbox:
+        assert outbox.read(Lane.ALARMS, 0, outbox.last_id, 9) == before + unsent and outbox.waiting == 3
+
+
+def test_a_start_on_a_full_disk_reads_what_waits_so_that_new_alarm_changes_can_follow_it(killed):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with closing(opened(killed)) as outbox:
+            change = add(outbox, lane=Lane.ALARMS)
+            found = numbers(backlog(outbox)), outbox.read(Lane.ALARMS, 0, outbox.last_id, 9), bool(outbox.fault)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert found == (list(range(1, 201)), change, True)
 
 
 def test_a_power_cut_skips_the_numbers_that_may_have_been_sent(killed, monkeypatch):
