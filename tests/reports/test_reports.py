@@ -17,7 +17,6 @@ from edge_agent.core.settings import Tolerance
 from edge_agent.historian.writing.write import Row, table_writer
 from edge_agent.replay.summary import Summary
 from edge_agent.replay.traces import replay
-from edge_agent.replay.traces import replay as replayed
 from edge_agent.reports import replay as replay_report
 from edge_agent.reports.card import number
 from edge_agent.reports.charts import MEASURED, TimeAxis, chart
@@ -164,5 +163,5 @@ def test_a_chart_keeps_one_spike_in_a_million_and_draws_nothing_across_a_gap():
 def report_on(path, sensors, table):
     summaries = [Summary(settings) for settings in sensors]
     for summary in summaries:
-        summary.add(replayed(summary.settings, table))
+        summary.add(replay(summary.settings, table))
     write_replay_report(path, summaries, [table])
