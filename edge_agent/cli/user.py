@@ -41,7 +41,7 @@ def command(
     if (role is not None) != (job in (Job.ADD, Job.ROLE)):
         raise InputError("--role goes with `user add` and `user role`." if role else f"Add --role {'|'.join(Role)}.")
     state_dir = load_config(config).state_dir
-    users = read_users(state_dir) or {}
+    users = read_users(state_dir, expected=False if job is Job.ADD else None)
     if name is None:
         width = max((len(user.name) for user in users.values()), default=0)
         lines = [f"{one.name:{width}}  {one.role:8}  changed {one.changed[:10]}" for _, one in sorted(users.items())]

@@ -19,6 +19,7 @@ from edge_agent.storage.atomic import write_atomically
 from edge_agent.storage.formats import Format, OtherVersionError
 
 USERS_FILE = "users.json"
+_MARK_FILE = "users.expected"  # Empty. It tells a store that was deleted from one that was never made.
 FORMAT: Format[dict[str, Any]] = Format()
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 200
 
@@ -58,8 +59,8 @@ def is_password(user: User, password: str) -> bool:
         return False
 
 
-def read_users(state_dir: Path) -> dict[str, User] | None:
-    """By `key_of` their names, or None if there is no store. Raises InputError."""
+def read_users(state_dir: Path, *, expected: bool | None = None) -> dict[str, User]:
+    """By `key_of` their names. Raises InputError, also if no store is found where one is expected, or once was."""
     path = state_dir / USERS_FILE
     try:
         stored = json.loads(path.read_bytes())
@@ -73,7 +74,9 @@ def read_users(state_dir: Path) -> dict[str, User] | None:
         ) from None
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not path.is_symlink():
-            return None
+            if expected or (expected is None and (state_dir / _MARK_FILE).exists()):
+                raise InputError(f"{path} is gone. Restore it from a backup, or add the users again.") from None
+            return {}
         raise InputError(f"{path}: cannot read the users: {error.strerror}. Restore it from a backup.") from None
     except OtherVersionError as error:
         raise InputError(f"{path} is of a later release: {error}. Upgrade, or restore it from a backup.") from None
@@ -87,6 +90,13 @@ def write_users(state_dir: Path, users: Iterable[User]) -> None:
     """Raises OSError."""
     stored = {"format": FORMAT.version, "users": [asdict(user) for user in users]}
     write_atomically(state_dir / USERS_FILE, json.dumps(stored, indent=1).encode() + b"\n", 0o600)
+    mark_store(state_dir)
+
+
+def mark_store(state_dir: Path) -> None:
+    """If there is one, so that its loss will be noticed after a restart too. Raises OSError."""
+    if not (state_dir / _MARK_FILE).exists() and (state_dir / USERS_FILE).exists():
+        write_atomically(state_dir / _MARK_FILE, b"")
 
 
 def _user(name: str, role: str, password_hash: str, changed: str) -> User:

@@ -58,15 +58,18 @@ async def test_the_first_user_closes_every_address_and_a_damaged_store_opens_non
             assert "restore users.json" in (await anyone.send("/api/sign-in", {"name": "erik", "password": ""}))[1]
 
 
-async def test_a_store_that_is_damaged_at_the_start_opens_nothing_until_it_is_mended(mill, running):
+async def test_a_store_that_is_damaged_or_gone_at_the_start_opens_nothing_until_it_is_mended(mill, running):
     (state := mill.folder / "state").mkdir()
-    (state / "users.json").write_text('{"format": 1, "users": {}}')
-    async with staffed(mill, running, staff=False) as agent:
-        anyone = Visitor(agent.url)
-        assert await anyone.status("/api/overview") == await anyone.status("/metrics") == 401
+    (state / "users.json").write_text('{"format": 1, "users": {}}')  # As if copied here, so no command has seen it.
+    for fault in ("is damaged", "is gone"):
+        async with staffed(mill, running, staff=False) as agent:
+            anyone = Visitor(agent.url)
+            assert await anyone.status("/api/overview") == await anyone.status("/metrics") == 401
+            assert fault in str((await agent.ask("status"))["warnings"])
+            if fault == "is gone":
+                add_staff(state)
+                assert await anyone.sign_in("erik") == 200 and (await anyone.send("/api/session"))[1]["fault"] is None
         (state / "users.json").unlink()
-        add_staff(state)
-        assert await anyone.sign_in("erik") == 200 and (await anyone.send("/api/session"))[1]["fault"] is None
 
 
 async def test_a_session_ends_by_time_by_signing_out_and_by_any_change_to_its_user(mill, running, monkeypatch):

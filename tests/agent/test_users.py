@@ -81,6 +81,16 @@ def test_a_damaged_store_or_a_later_releases_is_never_written_over(user, tmp_pat
         assert file.read_text() == content
 
 
+def test_a_deleted_store_is_not_taken_for_no_users_and_can_be_made_anew(user, tmp_path):
+    user("add", "anna", "--role", "viewer")
+    (tmp_path / "state" / "users.json").unlink()
+    with pytest.raises(InputError, match="is gone"):
+        user("list")
+    user("add", "anna", "--role", "viewer")
+    user("remove", "anna")
+    assert "no users" in user("list")
+
+
 def test_a_link_to_a_store_that_is_gone_is_not_taken_for_no_users(tmp_path):
     (tmp_path / "users.json").symlink_to("shared.json")
     with pytest.raises(InputError, match="Restore it"):

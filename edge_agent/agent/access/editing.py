@@ -18,14 +18,14 @@ from edge_agent.storage.audit import append_audit
 from edge_agent.storage.users import key_of, read_users, write_users
 
 
-def existing(users: dict[str, User] | None, name: str) -> User:
-    if user := (users or {}).get(key_of(name)):
+def existing(users: dict[str, User], name: str) -> User:
+    if user := users.get(key_of(name)):
         return user
-    raise InputError(f'There is no user "{name}". {did_you_mean(name, (one.name for one in (users or {}).values()))}')
+    raise InputError(f'There is no user "{name}". {did_you_mean(name, (one.name for one in users.values()))}')
 
 
-def require_new(users: dict[str, User] | None, name: str) -> None:
-    if user := (users or {}).get(key_of(name)):
+def require_new(users: dict[str, User], name: str) -> None:
+    if user := users.get(key_of(name)):
         raise InputError(f'There is a user "{user.name}" already. `user password` and `user role` change one.')
 
 
@@ -78,7 +78,7 @@ def _editing(state_dir: Path, action: str, **details: str) -> Iterator[dict[str,
             folder = os.open(state_dir, os.O_RDONLY)
             held.callback(os.close, folder)
             fcntl.flock(folder, fcntl.LOCK_EX)  # Or one of two commands at once would be lost.
-            users = read_users(state_dir) or {}
+            users = read_users(state_dir, expected=False)
             yield users
             write_users(state_dir, users.values())
             try:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from edge_agent.agent.access.attempts import Attempts
@@ -10,7 +11,7 @@ from edge_agent.agent.reporting.warnings import Warnings
 from edge_agent.core.roles import User
 from edge_agent.errors import InputError
 from edge_agent.ports import TooManyAttempts
-from edge_agent.storage.users import USERS_FILE, is_password, key_of, read_users
+from edge_agent.storage.users import is_password, key_of, mark_store, read_users
 
 _READ_EVERY_S = 1.0
 _MOST_WAITING, _MOST_WAITING_OF_ONE_ADDRESS = 64, 8
@@ -43,15 +44,18 @@ class StoredUsers:
     async def refresh(self) -> None:
         async with self._reading:  # Or an older reading could overtake a newer one.
             try:
-                users = await asyncio.to_thread(read_users, self._state_dir)
-                if users is None and self.exist:
-                    raise InputError(f"{self._state_dir / USERS_FILE} is gone. Restore it, or add the users again.")
+                users = await asyncio.to_thread(self._read)
             except InputError as error:
                 self._users, self.are_lost = {}, True
                 self._warnings.report("users_lost", f"Nobody can sign in. {error}")
             else:
-                self._users, self.are_lost = users or {}, False
+                self._users, self.are_lost = users, False
                 self._warnings.clear("users_lost")
+
+    def _read(self) -> dict[str, User]:
+        with suppress(OSError):  # A full disk must not shut the users out.
+            mark_store(self._state_dir)  # One that was copied here has no mark yet.
+        return read_users(self._state_dir, expected=self.exist or None)
 
     async def sign_in(self, name: str, password: str, address: str) -> User | None:
         name = key_of(name[:_LONGEST_NAME])

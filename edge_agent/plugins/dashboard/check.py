@@ -16,7 +16,7 @@ def check_host(settings: Dashboard, state_dir: Path) -> Iterator[Finding]:
         users = read_users(state_dir)
         remark = counted(len(users), "user") if users else "read-only until `edge-agent user add`"
     except InputError as error:
-        users, remark = None, "its users are unknown"
+        users, remark = {}, "its users are unknown"
         yield Finding(Verdict.WARN, "users", str(error))
     yield check_port("dashboard", settings.listen, settings.host, settings.port, remark)
     if users and not (settings.tls or settings.is_local):
