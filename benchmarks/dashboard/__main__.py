@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import os
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ from benchmarks.speed.processes import ROOT, Process
 from benchmarks.speed.site import site
 from edge_agent.config.load import load_setup
 from edge_agent.storage.model_file import load_model
+from tests.peers import chromium
 from tests.peers.loopback import free_port
 
 PAGES = 20
@@ -54,7 +54,7 @@ async def _load(browser: Browser, url: str, ready: str) -> tuple[float, float]:
 
 async def _loads(url: str, ready: str) -> str:
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        browser = await chromium.launch(playwright)
         took_s, cpu_s = zip(*[await _load(browser, url, ready) for _ in range(LOADS)], strict=True)
     return f"{median(took_s):.2f} s (worst {max(took_s):.2f}; the page's CPU {median(cpu_s):.2f})"
 
@@ -130,7 +130,7 @@ def main() -> None:
     parser.add_argument("--sensors", type=int, default=1000, help="at 1 Hz, on the same twelve tags; at least 50")
     parser.add_argument("--baseline", type=Path, help="another checkout, to run beside")
     arguments = parser.parse_args()
-    if arguments.sensors < 50 or not shutil.which("chromium"):
+    if arguments.sensors < 50 or not chromium.PROGRAM:
         parser.error("It needs at least 50 sensors, and chromium on PATH.")
     try:
         ours = dict(measure(ROOT, arguments.sensors))

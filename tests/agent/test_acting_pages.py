@@ -15,7 +15,7 @@ from edge_agent.agent.state.choices import handed_over
 from edge_agent.core.shadow import ShadowScore
 from edge_agent.storage.audit import read_audit
 from tests.peers.users import PASSWORD, add_staff
-from tests.web.hands import DESKTOP, PHONE, Finger, Keyboard, new_pages
+from tests.web.hands import DESKTOP, PHONE, Finger, Keyboard, new_pages, renewed
 from tests.web.staffed import staffed
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp;'
@@ -203,7 +203,7 @@ async def test_a_slip_is_put_right_and_a_retraining_is_refused_stopped_and_disca
         await agent.next(quality="good")
         for value, when in (("101", "Just now"), ("100,1", "It replaces 101")):
             async with page.expect_response("**/api/sensor?*"):
-                await page.evaluate("dispatchEvent(new Event('acted'))")
+                await renewed(page)
             await user.press("Enter a sample")
             await user.write("Value", value)
             await user.tick(when)

@@ -18,6 +18,7 @@ async def get(port, path):
 async def test_it_works_with_the_recorder_off_and_follows_a_reload(mill, ids):
     port = free_port()
     mill.config |= {"recorder": {"enabled": False}, "publish": {"dashboard": {"listen": f"127.0.0.1:{port}"}}}
+    mill.config["sensors"]["mill"]["model"] = "quick.npz"
     async with AgentProcess(mill.save()) as agent:
         await agent.result("mill", quality="good")
         mill.hard_error = 10

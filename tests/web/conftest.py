@@ -1,23 +1,23 @@
 import re
-import shutil
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from tests.peers import chromium
+
 expect.set_options(timeout=60_000)
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HARMLESS = re.compile("Failed to load resource|getImageData")
 DESKTOP = {"viewport": {"width": 1280, "height": 720}, "timezone_id": "Asia/Kolkata"}
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
-    if not (chromium := shutil.which("chromium")):
+    if not chromium.PROGRAM:
         pytest.skip("no chromium on PATH")
     async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        yield await chromium.launch(playwright)
 
 
 @pytest_asyncio.fixture(loop_scope="module")

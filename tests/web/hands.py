@@ -1,7 +1,6 @@
 """A user at the page, who has either a finger or a keyboard."""
 
 import os
-import shutil
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,11 +8,12 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.async_api import async_playwright, expect
 
-PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
+from tests.peers import chromium
+
+PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 DESKTOP = {"viewport": {"width": 1280, "height": 720}}
 
 _MOST_TABS = 80
-_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _PLANT_NAME = "--host-resolver-rules=MAP plant.example 127.0.0.1"  # A browser takes it for another machine.
 
 expect.set_options(timeout=60_000)
@@ -22,10 +22,10 @@ expect.set_options(timeout=60_000)
 @asynccontextmanager
 async def new_pages(*devices, **options):
     """One on each device, in Berlin. A script's error, or a request that leaves loopback, fails the test."""
-    if not (chromium := shutil.which("chromium")):
+    if not chromium.PROGRAM:
         pytest.skip("no chromium on PATH")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=[*_FLAGS, _PLANT_NAME])
+        browser = await chromium.launch(playwright, _PLANT_NAME)
         errors, hosts, pages = [], set(), []
         for device in devices:
             context = await browser.new_context(**device, locale="de-DE", timezone_id="Europe/Berlin", **options)
@@ -35,6 +35,11 @@ async def new_pages(*devices, **options):
             pages.append(await context.new_page())
         yield pages
         assert not errors and hosts <= {"127.0.0.1", "localhost", "plant.example", None}
+
+
+async def renewed(page):
+    """Without waiting for its next second."""
+    await page.evaluate("dispatchEvent(new Event('acted'))")
 
 
 class Hands:
@@ -89,7 +94,7 @@ class Keyboard(Hands):
     async def use(self, control, key):
         await expect(control).to_be_visible()
         for _ in range(_MOST_TABS):
-            if await control.evaluate("(node) => node === document.activeElement"):
+            if await control.evaluate_all("([node]) => node === document.activeElement"):  # One round trip, not three.
                 break
             await self.page.keyboard.press("Tab")
         await expect(control).to_be_focused()

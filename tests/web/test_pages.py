@@ -13,6 +13,7 @@ from edge_agent.plugins.dashboard.views import Views
 from edge_agent.plugins.recorder.output import Recorder
 from edge_agent.tags import Quality
 from tests.recorder.ticks import at, raised, result, sensor, tick
+from tests.web.hands import renewed
 from tests.web.rig import Rig, now_s, slow_sensor
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -51,6 +52,7 @@ async def test_one_alarm_among_a_thousand_sensors_is_on_top_and_any_other_can_be
         assert await page.evaluate(COLOURED) == 0
 
         rig.output.announce([raised("mill_777")])
+        await renewed(page)
         await expect(rows.first).to_contain_text(re.compile("mill_777.*Drift.*80.0.*air_flow reads 4% high"))
         await expect(page.locator(".log")).to_contain_text("2027-01-15 13:30:00")
         await expect(page).to_have_title("ALARM · unit3")
@@ -75,10 +77,12 @@ async def test_a_page_hides_its_values_while_it_cannot_know_them(page, address, 
         await page.goto(rig.url + address)
 
         async def is_live():
+            await page.clock.fast_forward(1000)
             await expect(page.locator("main")).to_contain_text("123.4")
             await expect(page.locator("#outage")).to_be_hidden()
 
         async def says(text):
+            await page.clock.fast_forward(1000)
             await expect(page.locator("#outage")).to_contain_text(text)
             assert not re.search(r"123\.[49]|7\.77|Good", await page.locator("main").inner_text())
             assert (await page.title()).startswith("NOT LIVE")
