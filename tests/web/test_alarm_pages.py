@@ -8,14 +8,16 @@ import pytest
 from playwright.async_api import expect
 
 from edge_agent.agent.wiring import sensor_info
-from edge_agent.core.actions import ACTIONS
+from edge_agent.core.actions import ACTIONS, Acknowledge
 from edge_agent.core.alarms.alarm import Cause, Event
-from edge_agent.core.result import Drift, Health, ModelHealth
+from edge_agent.core.result import Concern, Drift, Health, ModelHealth
+from edge_agent.errors import InputError
 from edge_agent.plugins.recorder.output import Recorder
 from edge_agent.tags import Quality
 from tests.core.plant import moment
 from tests.core.wired import Wired
 from tests.recorder.ticks import at, raised, result
+from tests.web.hands import renewed
 from tests.web.rig import Rig, now_s, slow_sensor
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -51,13 +53,11 @@ class Plant(Rig):
     async def act(self, route):
         asked = route.request.post_data_json
         kind, _ = ACTIONS[asked.pop("command")], asked.pop("id")
-        self.announce(self.wired.engine.apply(kind(**asked), moment(self.wired.second), "anna").alarms)
-        await route.fulfill(json={"unsaved": []})
-
-
-async def renewed(page):
-    """Without waiting for its next second."""
-    await page.evaluate("dispatchEvent(new Event('acted'))")
+        try:
+            self.announce(self.wired.engine.apply(kind(**asked), moment(self.wired.second), "anna").alarms)
+        except InputError as refusal:
+            return await route.fulfill(status=409, json={"error": str(refusal)})
+        return await route.fulfill(json={"unsaved": []})
 
 
 async def test_a_lost_link_is_one_alarm_everywhere_and_hides_no_other(page, monkeypatch, tmp_path):
@@ -104,6 +104,26 @@ async def test_a_lost_link_is_one_alarm_everywhere_and_hides_no_other(page, monk
         await page.get_by_role("button", name="Unacknowledged").click()
         await expect(alarms).to_have_text([re.compile("Drift.*mill7"), re.compile("No estimate.*mill99.dp is broken")])
     await recorder.close()
+
+
+async def test_a_list_is_acknowledged_at_once_and_no_alarm_that_it_did_not_show(page, monkeypatch):
+    async with Plant(["mill1", "mill2", "mill3", "mill4", "fan"], monkeypatch) as plant:
+        await page.route("**/api/session", lambda route: route.fulfill(json=OPERATOR))
+        await page.route("**/api/act", plant.act)
+        plant.run(60)
+        plant.wired.gains |= {f"{name}.flow": 1.05 for name in ("mill1", "mill2", "mill3", "fan")}
+        plant.run(100)
+        await page.goto(f"{plant.url}/#/alarms?filter=mill")
+        await expect(page.locator("#alarm-count")).to_have_text("!4 new")
+        await page.get_by_role("button", name="Acknowledge these 3").click()
+        plant.wired.gains["mill4.flow"] = 1.05
+        plant.run(100)
+        plant.announce(plant.wired.engine.apply(Acknowledge(sensor="mill2"), moment(plant.wired.second), "bo").alarms)
+        await renewed(page)
+        await expect(page.locator(".standing tbody tr")).to_have_count(4)
+        await page.locator("dialog").get_by_role("button", name="Acknowledge").click()
+        await expect(page.locator("#refused")).to_contain_text(re.compile('2 of 3 alarms.*"mill2" needs no'))
+        assert {alarm.sensor for alarm in plant.wired.standing() if not alarm.acknowledged} == {"mill4", "fan"}
 
 
 async def test_no_figure_of_a_drift_passes_for_a_later_or_a_live_one(page, monkeypatch):
@@ -176,7 +196,7 @@ async def test_every_state_that_is_shown_can_be_filtered_and_the_filter_is_in_th
         "kept": {"health": Health.CHECK_FUNCTION},
         "failed": {"health": Health.FAILURE},
         "doubted": {"quality": Quality.UNCERTAIN, "drift": Drift.ALARM},
-        "aged": {"model_health": ModelHealth.RETRAIN},
+        "aged": {"model_health": ModelHealth.RETRAIN, "model_concern": Concern.ERRORS},
         "suspected": {"suspect": "dp"},
         "seen": {},
     }
@@ -200,6 +220,10 @@ async def test_every_state_that_is_shown_can_be_filtered_and_the_filter_is_in_th
         await page.reload()
         await expect(page.get_by_label("State", exact=True)).to_have_value("Uncertain")
         await expect(rows.locator(".name")).to_have_text(["s5"])
+
+        await page.get_by_label("State", exact=True).select_option("Retrain")
+        await rows.filter(has_text="s6").locator(".state").click()
+        await expect(page.locator(".title")).to_contain_text(f"Retrain{Concern.ERRORS.capitalize()}")
 
 
 async def test_sensors_are_grouped_by_plant_unit_in_natural_order(page):

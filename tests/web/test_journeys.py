@@ -52,6 +52,7 @@ async def clear_the_drift(user, mill):
     await user.look("08-open")
     await user.press("Open calibration")
     await user.told("Calibration is open")
+    await expect(page.locator("#alarm-count .mark")).to_have_class("mark held")  # Suppressed, and not returned.
     await eventually(lambda: abs(mill.results[-1].hard - mill.results[-1].value) < 0.5)
     await user.press("Close calibration")
     await user.look("09-close")

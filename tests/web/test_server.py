@@ -1,4 +1,5 @@
 import asyncio
+import csv
 import socket
 
 import pytest
@@ -7,6 +8,7 @@ from pydantic import ValidationError
 
 from edge_agent.core.alarms.alarm import Cause, Event
 from edge_agent.core.result import Health
+from edge_agent.durations import format_time
 from edge_agent.errors import InputError
 from edge_agent.plugins.dashboard import board, listener, pacing, survey
 from edge_agent.plugins.dashboard.settings import Dashboard
@@ -94,6 +96,7 @@ async def test_it_is_read_only_and_a_wrong_request_gets_a_plain_refusal(caplog):
             response = await rig.get(path, method)
             assert response.status == status, path
             assert response.headers["Content-Security-Policy"].startswith("default-src 'none'")
+        assert '<link rel="modulepreload" href="static/readout.js">' in await (await rig.get("/")).text()
         assert await rig.raw(b"GET /static/../routes.py HTTP/1.1\r\nHost: localhost\r\n\r\n") == 404
         assert await rig.raw(b"GET / HTTP/1.1\r\nno header\r\n\r\n") == 400
     assert not [record for record in caplog.records if record.exc_info]
@@ -181,7 +184,12 @@ async def test_a_trend_joins_the_recorder_to_memory_and_keeps_gaps(tmp_path, mon
         await recorder.flush()
         trend = await rig.json("/api/trend", sensor="mill", start=ms(0), end=ms(99))
         coarse = await rig.json("/api/trend", sensor="mill", start=ms(0), end=ms(95), step=20_000)
+        saved = await rig.get("/api/trend.csv", params={"sensor": "mill", "start": ms(9), "end": ms(10)})
     await recorder.close()
+    assert [(row["time"], row["value"]) for row in csv.DictReader((await saved.text()).splitlines())] == [
+        (format_time(at(9)), "9"),
+        (format_time(at(10)), ""),
+    ]
     assert trend["columns"]["time"] == [ms(second) for second in seconds]
     assert trend["columns"]["value"] == [None if second == 10 else second for second in seconds]
     shown = {name: coarse["columns"][name] for name in ("value_least", "value_most", "missing_ms")}

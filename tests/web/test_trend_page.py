@@ -106,6 +106,12 @@ async def test_a_date_outlasts_a_change_of_span_and_a_reload_and_all_works_by_ke
         await expect(under).to_contain_text("History · 2025-10-26 03:30:00 UTC+01:00 to 2025-10-26 04:30:00")
         await expect(page.get_by_label("Go to a time")).to_have_value("2025-10-26T04:00")
 
+        async with page.expect_download() as download:
+            await page.get_by_role("link", name="CSV").press("Enter")
+        _, first, *_, last = (await (saved := await download.value).path()).read_text().splitlines()
+        assert saved.suggested_filename == "mill.csv"
+        assert re.match(r"2025-10-26T02:30:00[.0]*Z,109,", first) and re.match(r"2025-10-26T03:30:00[.0]*Z,115,", last)
+
         await page.locator(".charts").focus()
         for _ in range(3):
             await page.keyboard.press("ArrowLeft")

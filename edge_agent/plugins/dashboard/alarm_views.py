@@ -83,8 +83,7 @@ class Standing:
 
     def summary(self) -> Json:
         """For the header of every page."""
-        sounding = (condition.of_alarm(entry.lead) for entry in self.lists["standing"][:1])
-        mark = next((one.mark for one in sounding if one.group == "alarm"), None)
+        mark = next((condition.of_alarm(entry.lead).mark for entry in self.lists["standing"]), None)
         return {name: len(entries) for name, entries in self.lists.items()} | {"mark": mark}
 
 

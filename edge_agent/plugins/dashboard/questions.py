@@ -31,6 +31,14 @@ class Filter(NamedTuple):
         return all(word in folded_text for word in self.words)
 
 
+def span_of(request: web.Request) -> tuple[int, int, int]:
+    """Its start, its end and its least step."""
+    start_ms, end_ms = whole(request, "start"), whole(request, "end")
+    if end_ms < start_ms:
+        raise web.HTTPBadRequest(text="end is before start.\n")
+    return start_ms, end_ms, whole(request, "step", "1")
+
+
 def whole(request: web.Request, name: str, default: str = "") -> int:
     written = request.query.get(name, default)
     if not (written.isascii() and written.isdigit() and len(written) <= _MOST_DIGITS):

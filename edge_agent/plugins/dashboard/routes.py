@@ -5,6 +5,7 @@ import socket
 from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import quote
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
@@ -15,7 +16,7 @@ from edge_agent.plugins.dashboard.alarm_views import LISTS
 from edge_agent.plugins.dashboard.board import Board, Track
 from edge_agent.plugins.dashboard.gate import Gate
 from edge_agent.plugins.dashboard.pacing import BusyError, Pacer
-from edge_agent.plugins.dashboard.questions import Filter, Json, whole
+from edge_agent.plugins.dashboard.questions import Filter, Json, span_of, whole
 from edge_agent.plugins.dashboard.settings import Dashboard
 from edge_agent.plugins.dashboard.views import Views
 from edge_agent.ports import Services
@@ -56,11 +57,7 @@ class Routes:
         self._metrics_pacer = Pacer()  # Its own, so that many viewers cannot make a scrape time out.
         self._views = Views(board, services.vitals, services.archive, services.wear_of, self._pacer)
         self._names = {"localhost", socket.gethostname().lower(), settings.host, *settings.hosts}
-        self._files = {
-            path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _TYPES[path.suffix])
-            for path in _STATIC.rglob("*")
-            if path.suffix in _TYPES
-        }
+        self._files = _static_files()
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[self._admit, self.gate.guard], client_max_size=_LARGEST_BODY_BYTES)
@@ -82,6 +79,7 @@ class Routes:
                 web.get("/api/alarms", self._alarm_log),
                 web.get("/api/sensor", self._sensor),
                 web.get("/api/trend", self._trend),
+                web.get("/api/trend.csv", self._trend_sheet),
                 web.get("/api/card", self._model_card),
             ]
         )
@@ -157,20 +155,19 @@ class Routes:
         return web.json_response(text=await self._views.maintenance.report(Filter.of(request)))
 
     async def _spreadsheet(self, request: web.Request) -> web.Response:
-        body = await self._views.maintenance.spreadsheet(Filter.of(request))
-        saved = {hdrs.CONTENT_DISPOSITION: 'attachment; filename="maintenance.csv"'}
-        return web.Response(body=body, content_type="text/csv", charset="utf-8", headers=saved)
+        return _saved("maintenance", await self._views.maintenance.spreadsheet(Filter.of(request)))
 
     async def _sensor(self, request: web.Request) -> web.Response:
         view = await self._views.sensor(track := self._track(request))
         return await self._with_agent(view | {"controls": self._acting.controls(track.info.name)})
 
     async def _trend(self, request: web.Request) -> web.Response:
-        start_ms, end_ms = whole(request, "start"), whole(request, "end")
-        if end_ms < start_ms:
-            raise web.HTTPBadRequest(text="end is before start.\n")
-        step_ms = whole(request, "step", "1")
-        return _json(await self._views.trends.trend(self._track(request), start_ms, end_ms, step_ms))
+        span = span_of(request)
+        return _json(await self._views.trends.trend(self._track(request), *span))
+
+    async def _trend_sheet(self, request: web.Request) -> web.Response:
+        span, track = span_of(request), self._track(request)
+        return _saved(track.info.name, await self._views.trends.spreadsheet(track, *span))
 
     async def _model_card(self, request: web.Request) -> web.Response:
         async with self._pacer.turn():
@@ -180,6 +177,21 @@ class Routes:
         if track := self._board.tracks.get(request.query.get("sensor", "")):
             return track
         raise web.HTTPNotFound(text="This agent has no sensor of that name.\n")
+
+
+def _saved(name: str, body: bytes) -> web.Response:
+    saved = {hdrs.CONTENT_DISPOSITION: f"attachment; filename*=UTF-8''{quote(name, safe='')}.csv"}
+    return web.Response(body=body, content_type="text/csv", charset="utf-8", headers=saved)
+
+
+def _static_files() -> dict[str, tuple[bytes, str]]:
+    """The page names all its modules, or a browser would find them in five round trips, one import after another."""
+    links = "".join(f'<link rel="modulepreload" href="static/{path.name}">' for path in _STATIC.glob("*.js"))
+    return {
+        path.relative_to(_STATIC).as_posix(): (path.read_bytes().replace(b"<!-- modules -->", links.encode()), kind)
+        for path in _STATIC.rglob("*")
+        if (kind := _TYPES.get(path.suffix))
+    }
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:

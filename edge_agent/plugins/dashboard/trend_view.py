@@ -6,11 +6,11 @@ import numpy as np
 
 from edge_agent.core.alarms.alarm import Alarm, Cause, Event
 from edge_agent.core.envelope import LINES, Envelope
-from edge_agent.durations import MILLISECOND_NS
+from edge_agent.durations import MILLISECOND_NS, format_time
 from edge_agent.kernels import Floats
 from edge_agent.plugins.dashboard import condition
 from edge_agent.plugins.dashboard.board import Board, Track
-from edge_agent.plugins.dashboard.pacing import Pacer
+from edge_agent.plugins.dashboard.pacing import Pacer, slices
 from edge_agent.plugins.dashboard.questions import Json
 from edge_agent.ports import Archive
 
@@ -60,6 +60,19 @@ class TrendView:
                 "columns": {name: _plain(column) for name, column in _columns(envelope, period_ns).items()},
                 "raised": [_mark(marks[key]) for key in sorted(marks)],
             }
+
+    async def spreadsheet(self, track: Track, start_ms: int, end_ms: int, least_step_ms: int) -> bytes:
+        """A row for each step. It holds no text of a user's, and a figure that was not known is empty."""
+        trend = await self.trend(track, start_ms, end_ms, least_step_ms)
+        lines = [",".join([*trend["columns"], "sampled"])]
+        for rows in slices(list(zip(*trend["columns"].values(), strict=True))):
+            async with self._pacer.turn():
+                for time_ms, *figures in rows:
+                    cells = ("" if figure is None else f"{figure:.8g}" for figure in figures)
+                    lines.append(
+                        ",".join([format_time(int(time_ms) * MILLISECOND_NS), *cells, f"{trend['sampled']:d}"])
+                    )
+        return "\r\n".join([*lines, ""]).encode()
 
 
 def _columns(envelope: Envelope, period_ns: int) -> dict[str, Floats]:

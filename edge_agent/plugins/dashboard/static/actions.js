@@ -1,4 +1,4 @@
-// The buttons by which a signed-in user acts. The two exports return nodes for `fill`.
+// The buttons by which a signed-in user acts. The exports return nodes for `fill`.
 // An action is about what its button showed when it was pressed, and the agent refuses it if that has changed.
 
 import { candidateOf, comparison, doubt, outcome, progress } from "./comparison.js";
@@ -40,6 +40,31 @@ function giver(command, fixed, report) {
 }
 
 const comment = () => textField("comment", "Comment", { maxlength: 500 });
+const waits = (alarm) => !alarm.acknowledged && alarm.state !== "shelved";
+const asSeen = ({ sensor, cause, link, raised }) => (sensor ? { sensor, cause, seen: raised } : { everything: true, link });
+
+/** For those that a list shows now, so that none is acknowledged unseen. */
+export function listActions(alarms, answering) {
+  const waiting = alarms.filter(waits);
+  async function submit(values) {
+    let done = 0, why;
+    for (const alarm of waiting) {
+      try {
+        why = (await post("act", { id: crypto.randomUUID(), command: "ack", ...asSeen(alarm), ...values })).unsaved[0] ?? why;
+        done++;
+      } catch (refusal) {
+        if (!(refusal instanceof Refusal)) throw refusal;
+        why = refusal.message;
+        if (refusal instanceof NoAnswer) break;
+      }
+    }
+    tell(`Acknowledged ${done} of ${waiting.length} alarms. ${why ?? ""}`, Boolean(why));
+    dispatchEvent(new Event("acted"));
+  }
+  const text = "These are the ones that the list showed. Each stays listed until it clears.";
+  const job = () => openDialog({ title: `Acknowledge ${waiting.length} alarms`, text, fields: [comment()], careful: true, confirm: "Acknowledge", submit });
+  return may("ack") && waiting.length > 1 && button("ack listed", `Acknowledge these ${waiting.length}`, answering, job);
+}
 
 /** For one alarm, as the agent sends it. One without a sensor stands for all that a lost link has raised. */
 export function alarmActions(alarm, answering) {
@@ -47,7 +72,7 @@ export function alarmActions(alarm, answering) {
   const what = sensor ? `${cause.replaceAll("_", " ")} alarm of ${sensor}` : `alarms of the connection ${link}`;
   const offer = (command, text, job, main) =>
     may(command) && button(JSON.stringify([command, sensor, cause, link]), text, answering, job, { main, label: `${text} the ${what}` });
-  const acknowledge = giver("ack", sensor ? { sensor, cause, seen: alarm.raised } : { everything: true, link }, () => `Acknowledged the ${what}.`);
+  const acknowledge = giver("ack", asSeen(alarm), () => `Acknowledged the ${what}.`);
   const shelve = () =>
     openDialog({
       title: `Shelve the ${what}`,
@@ -57,7 +82,7 @@ export function alarmActions(alarm, answering) {
       submit: giver("shelve", { sensor, cause }, ({ until }) => `Shelved the ${what} until ${instant(until)}.`),
     });
   const buttons = [
-    !alarm.acknowledged && state !== "shelved" && offer("ack", "Acknowledge", acknowledge, true),
+    waits(alarm) && offer("ack", "Acknowledge", acknowledge, true),
     sensor && state !== "shelved" && offer("shelve", "Shelve", shelve),
     sensor && state === "shelved" && offer("unshelve", "Unshelve", giver("unshelve", { sensor, cause }, () => `Unshelved the ${what}.`)),
   ].filter(Boolean);
@@ -140,7 +165,7 @@ function sample(sensor, give) {
 const openCalibration = (sensor, give) => ({
   title: `Open a calibration of ${sensor.hard_sensor}`,
   text: `Until you close it or its time is up, the alarms of ${sensor.name} are suppressed and nothing is judged.`,
-  fields: [choiceField("duration", "For at most", DURATIONS, "2h"), numberField("as_found", "As found"), comment()],
+  fields: [choiceField("duration", "For at most", DURATIONS, "2h"), numberField("as_found", "As found", { hint: "The technician's figure before the work, for the audit log" }), comment()],
   confirm: "Open calibration",
   submit: give({}, (answer) => `Calibration is open until ${instant(answer.until)}. ${readings(answer, "found", sensor)}`),
 });
@@ -148,7 +173,7 @@ const openCalibration = (sensor, give) => ({
 const closeCalibration = (sensor, give) => ({
   title: `Close the calibration of ${sensor.hard_sensor ?? sensor.name}`,
   text: "You confirm that the instrument reads right now. Drift is judged afresh, and the model may learn from its next readings.",
-  fields: [numberField("as_left", "As left"), comment()],
+  fields: [numberField("as_left", "As left", { hint: "The technician's figure after the work, for the audit log" }), comment()],
   careful: true,
   confirm: "Close calibration",
   submit: give({}, (answer) => `Calibration is closed. ${readings(answer, "left", sensor)}`),
@@ -179,6 +204,7 @@ const retrain = (sensor, give) => ({
   title: `Retrain ${sensor.name}`,
   text: [
     "A new model is trained on the recorded history, and runs in shadow. Nothing that is published changes until you promote it.",
+    "Without dates, it takes the latest history.",
     candidateOf(sensor.controls) && `It takes the place of the candidate ${candidateOf(sensor.controls)}.`,
   ],
   fields: [

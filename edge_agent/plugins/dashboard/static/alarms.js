@@ -1,6 +1,6 @@
 // The alarms of all sensors: standing, unacknowledged, shelved, and the log.
 
-import { alarmActions } from "./actions.js";
+import { alarmActions, listActions } from "./actions.js";
 import { address, remember } from "./address.js";
 import { ask } from "./ask.js";
 import { fill, h } from "./dom.js";
@@ -23,6 +23,7 @@ export function alarmPage(refresh) {
   const tabs = h("div.buttons.tabs", { role: "group", "aria-label": "Which alarms" });
   const filter = filterInput(view.filter, "Filter by sensor, alarm, text or user", (text) => choose({ filter: text }));
   const note = h("span.note");
+  const acts = h("div.acts");
   const body = h("div.scroll.standing.cards");
   const foot = h("div.more");
   const lists = h("div", body, foot);
@@ -45,6 +46,7 @@ export function alarmPage(refresh) {
     log.node.hidden = !lists.hidden;
     const order = { log: "Newest first", shelved: "Soonest end first" }[list] ?? "Most urgent first";
     fill(note, answering ? order : h("b", "Last known"));
+    fill(acts, listActions(alarms ?? [], answering));
     if (list === "log") return answering && log.follow(agent.revision, view.filter);
     const headings = ["Alarm", "Sensor", list === "shelved" ? "Shelved until" : "Raised", "Message", ""];
     const none = !answering ? "Not known." : view.filter ? "No alarm matches." : EMPTY[list];
@@ -56,7 +58,7 @@ export function alarmPage(refresh) {
   return {
     tab: "alarms",
     name: "Alarms",
-    nodes: [panel([h("h1.small", "Alarms"), tabs, filter, note], lists, log.node)],
+    nodes: [panel([h("h1.small", "Alarms"), tabs, filter, note, acts], lists, log.node)],
     async ask(patienceMs) {
       const { list } = view;
       return { list, ...(await (list === "log" ? ask("agent", {}, patienceMs) : ask("standing", { ...view, rows }, patienceMs))) };

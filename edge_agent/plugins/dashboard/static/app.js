@@ -69,11 +69,11 @@ function show() {
   const alarms = answering ? agent.alarms : {};
   fill(
     part("alarm-count"),
-    alarms.standing > 0 && mark(alarms.mark ?? "returned"),
+    alarms.standing > 0 && mark(alarms.mark, { besideCount: true }),
     alarms.unacknowledged > 0 && h("b", { title: "Not acknowledged" }, `${count(alarms.unacknowledged)} new`),
-    alarms.standing > alarms.unacknowledged && h("small", `${alarms.unacknowledged ? "of" : "×"} ${count(alarms.standing)}`),
+    alarms.standing > alarms.unacknowledged && h("small", alarms.unacknowledged > 0 && "of ", count(alarms.standing)),
   );
-  const state = trouble ? "NOT LIVE" : alarms.mark && "ALARM";
+  const state = trouble ? "NOT LIVE" : /^p/.test(alarms.mark) && "ALARM";
   document.title = [state, page.name, agent?.name ?? "edge-agent"].filter(Boolean).join(" · ");
   if (heard) page.show(heard.data, live, answering);
 }
@@ -106,6 +106,7 @@ addEventListener("keydown", (event) => {
   filter.focus();
 });
 addEventListener("acted", refresh);
+addEventListener("recognised", show);
 // A browser slows the timers of a hidden tab.
 document.addEventListener("visibilitychange", () => {
   expire();

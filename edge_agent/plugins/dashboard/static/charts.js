@@ -39,10 +39,11 @@ const edge = () => ({ stroke: "transparent", points: { show: false } });
 
 /** Across a change of offset, each hour says which it has. */
 function timeLabels(plot, times, axis, space, stepMs) {
-  if (stepMs >= 864e5) return times.map(day);
-  const changes = zone(plot.scales.x.min) !== zone(plot.scales.x.max);
-  const label = (time) => (clock(time) === "00:00:00" ? day(time) : stepMs < 6e4 ? clock(time) : clock(time).slice(0, 5));
-  return times.map((time) => (changes ? `${label(time)}\n${zone(time)}` : label(time)));
+  const { min, max } = plot.scales.x;
+  const changes = stepMs < 864e5 && zone(min) !== zone(max);
+  const label = (time) => (stepMs >= 864e5 || clock(time) === "00:00:00" ? day(time) : clock(time).slice(0, stepMs < 6e4 ? 8 : 5));
+  const isCutOff = (time) => (changes || label(time).length > 8) && ((max - time) / stepMs) * space < 12;
+  return times.map((time) => (isCutOff(time) ? "" : changes ? `${label(time)}\n${zone(time)}` : label(time)));
 }
 
 export function charts() {
@@ -77,9 +78,10 @@ export function charts() {
     ctx.beginPath();
     ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
     ctx.clip();
-    paint("band", (row) => row.maintained_ms > 0, whole);
+    paint("within", (row) => row.maintained_ms > 0, whole);
     paint("p1-wash", (row) => row.alarmed_ms > 0, whole);
     paint("p1", (row) => row.alarmed_ms > 0, () => [bbox.top, 3 * px]);
+    paint("quiet", (row) => row.maintained_ms > 0, () => [bbox.top, 3 * px]);
     for (const [name, colour] of lines) {
       const y = (row, end) => plot.valToPos(row[`${name}_${end}`], "y", true);
       paint(colour, (row) => row[`${name}_most`] != null, (row) => [y(row, "most"), y(row, "least") - y(row, "most")]);
@@ -149,7 +151,7 @@ export function charts() {
       sensor.hard_sensor && entry("hard", "Hard sensor"),
       any("uncertain_ms") && entry(folded() ? "doubted" : "uncertain", "Uncertain"),
       any("missing_ms") && entry("missing", "No estimate"),
-      any("maintained_ms") && entry("interval", "Maintenance"),
+      any("maintained_ms") && entry("maintained", "Maintenance"),
     );
     fill(lowerKey, h("span.what", sensor.unit), entry("estimate", "Residual"), entry("limit", "Limit"), any("alarmed_ms") && entry("alarmed", "Drift alarm"));
     lower.hidden = lowerKey.hidden = !sensor.hard_sensor;

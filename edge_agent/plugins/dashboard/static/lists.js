@@ -49,7 +49,7 @@ export function sensorList(names, refresh) {
         "button.tile",
         { "data-key": label, "aria-pressed": query.group === group, onclick: () => choose({ group }) },
         h("span.label", label),
-        h("span.figure", live && amount > 0 && GROUPS.slice(0, 2).includes(group) && mark(data.marks[group]), live ? count(amount) : NONE),
+        h("span.figure", live && amount > 0 && GROUPS.slice(0, 2).includes(group) && mark(data.marks[group], { besideCount: true }), live ? count(amount) : NONE),
       );
     fill(tiles, tile("", "All sensors", data.all), GROUPS.map((group) => tile(group, names[group], data.counts[group])));
 

@@ -5,7 +5,7 @@ import { ask, follower } from "./ask.js";
 import { fill, h, svg } from "./dom.js";
 import { NONE, counted, day, dueInWords, gainInWords, instant, minute, number, percent, sentence, signed } from "./format.js";
 import { sensorList } from "./lists.js";
-import { NOT_LIVE, badge, panel, residualFigure, sensorLink, table } from "./parts.js";
+import { NOT_LIVE, badge, openSensor, panel, residualFigure, sensorLink, table } from "./parts.js";
 
 const GROUPS = { alarm: "Act now", attention: "Plan work", idle: "Not judged", normal: "Sound" };
 const FILTERS = { unit: "plant unit", group: "group", state: "state", filter: "words" };
@@ -83,7 +83,7 @@ function row(sensor, live) {
   ];
   return h(
     `tr.is-${condition.mark}`,
-    { "data-key": sensor.sensor },
+    { "data-key": sensor.sensor, onclick: openSensor },
     h("td.name", sensorLink(sensor.sensor), sensor.plant_unit != null && h("span.plant-unit", sensor.plant_unit), h("small", sensor.hard_sensor)),
     h("td.state.verdict", badge(condition), h("small", condition.detail)),
     h(

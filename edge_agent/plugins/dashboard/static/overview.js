@@ -7,7 +7,7 @@ import { fill, h } from "./dom.js";
 import { NONE, counted, number, sentence } from "./format.js";
 import { sensorList } from "./lists.js";
 import { alarmLog } from "./log.js";
-import { NOT_LIVE, badge, panel, residualFigure, residualGauge, sensorLink, table } from "./parts.js";
+import { NOT_LIVE, badge, openSensor, panel, residualFigure, residualGauge, sensorLink, table } from "./parts.js";
 
 const GROUPS = { alarm: "In alarm", attention: "Need attention", idle: "Stopped or in maintenance", normal: "Normal" };
 const HEADINGS = ["Sensor", "State", ">Estimate", ">Hard sensor", "Unit", "Quality", ">Residual", "Against its limit", "Detail"];
@@ -79,7 +79,7 @@ function row(sensor, live, plantUnit) {
   const unit = h("small.on-phone", sensor.unit);
   return h(
     `tr.is-${condition.mark}`,
-    { "data-key": sensor.name },
+    { "data-key": sensor.name, onclick: openSensor },
     h("td.name", sensorLink(sensor.name), plantUnit != null && h("span.plant-unit", plantUnit)),
     h("td.state", badge(condition)),
     h("td.number.value.fact", number(result?.value, sensor.span), result?.value != null && unit),

@@ -8,13 +8,16 @@ const SIGNS = { p1: "1", p2: "2", p3: "3", bad: "×", doubt: "?", returned: "R",
 
 export const NOT_LIVE = { group: "idle", mark: "held", label: "Not live", detail: "" };
 
-export function mark(kind) {
+/** Beside a count, a priority's digit would be read as part of it. */
+export function mark(kind, { besideCount = false } = {}) {
   const title = /^p\d/.test(kind) ? `Priority ${SIGNS[kind]} alarm` : null;
-  return h(`span.mark.${kind}`, { title, "aria-hidden": title ? null : "true" }, SIGNS[kind]);
+  return h(`span.mark.${kind}`, { title, "aria-hidden": title ? null : "true" }, title && besideCount ? "!" : SIGNS[kind]);
 }
 
 export const badge = (condition) => h(`span.badge.${condition.group}`, mark(condition.mark), condition.label);
 export const sensorLink = (name) => h("a", { href: `#/sensor/${encodeURIComponent(name)}` }, name);
+/** For a click anywhere in a sensor's row, unless it ends a selection of text. */
+export const openSensor = ({ target, currentTarget }) => void (target.closest("a") || String(getSelection()) || currentTarget.querySelector("a").click());
 export const panel = (title, ...body) => h("section.panel", h("div.head", [title].flat()), body);
 
 /** A pointer on a scale whose middle half is the normal range. */

@@ -30,12 +30,13 @@ export function sensorPage(name) {
   function show(sensor, live, answering) {
     const result = live ? sensor.result : null;
     const condition = live ? sensor.condition : NOT_LIVE;
-    const facts = [result && `NE 107: ${sentence(result.health)}`, `Every ${duration(sensor.period_ms)}`, `Model ${sensor.model}`];
-    fill(title, h("h1", name), unitLink(sensor.plant_unit), badge(condition), h("span.reason", result?.reason), h("span.note", facts.filter(Boolean).join("  ·  ")));
+    const facts = [result && `NE 107: ${sentence(result.health)}`, `Every ${duration(sensor.period_ms)}`, `Model\u00a0${sensor.model}`];
+    const why = result?.reason ?? (!sensor.alarms.length && condition.detail); // An alarm has its own line.
+    fill(title, h("h1", name), unitLink(sensor.plant_unit), badge(condition), h("span.reason", why), h("span.note", facts.filter(Boolean).join("  ·  ")));
     fill(alarms, sensor.alarms.map((alarm) => alarmLine(alarm, answering, sensor.agent.now)));
     fill(actions, sensorActions(sensor, answering));
     [values, upkeep].forEach((row, place) => fill(row, tiles(sensor, result)[place]));
-    fill(inputs, table(["Tag", ">Value", "", "Training range", "State"], sensor.inputs.map((one) => inputRow(one, live))));
+    fill(inputs, table(["Tag", ">Value", "", "Trained on", "State"], sensor.inputs.map((one) => inputRow(one, live))));
     trend.show(sensor, live, answering);
     if (answering) {
       log.follow(sensor.agent.revision);
@@ -125,13 +126,16 @@ function suspicion(sensor, result) {
   return [size, result.suspect_since && `since ${lately(result.suspect_since, sensor.agent.now)}`].filter(Boolean).join(" ");
 }
 
+/** A long tag wraps between its words. */
+const breakable = (tag) => tag.split(/(?<=[_./:])/).map((word) => [word, h("wbr")]);
+
 function inputRow(input, live) {
   const span = input.high - input.low;
   const value = live ? input.value : null;
   const condition = live ? input.condition : null;
   return h(
     `tr.is-${condition?.mark ?? "none"}`,
-    h("td.tag", input.tag, condition?.detail && h("small", condition.detail)),
+    h("td.tag", breakable(input.tag), condition?.detail && h("small", condition.detail)),
     h("td.number.value", number(value, span)),
     h("td.quiet.unit", input.unit),
     h("td", { title: `${number(input.low, span)} to ${number(input.high, span)}` }, gauge(value, input.low, input.high)),

@@ -74,7 +74,8 @@ function take(fresh) {
     gate.querySelector("input")?.focus();
   } else if (wasClosed) document.querySelector("#user button").focus();
   else if (ended) tell(`${ended} Sign in again to act.`, true);
-  dispatchEvent(new Event("acted"));
+  // The page's first request is under way, and a second would only put its answer off.
+  dispatchEvent(new Event(before ? "acted" : "recognised"));
 }
 
 function signInForm(text) {
@@ -124,7 +125,7 @@ function showCorner() {
   const button = (text, onclick) => h("button", { "data-job": text, onclick }, text);
   fill(
     document.getElementById("user"),
-    user ? [h("span", h("b", user.name), ` ${user.role}`), button("Sign out", signOut)] : may_look && button(has_users ? "Sign in" : "Read-only", signIn),
+    user ? [h("span", h("b", user.name), user.role !== user.name && ` ${user.role}`), button("Sign out", signOut)] : may_look && button(has_users ? "Sign in" : "Read-only", signIn),
     user && left_ms < WARN_BEFORE_MS && [button("Renew", signIn), h("span", `Ends in ${Math.ceil(left_ms / 60000)} min`)],
   );
 }

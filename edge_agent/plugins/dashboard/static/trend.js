@@ -1,6 +1,6 @@
 // Which stretch of time a sensor's trends show, and fetching it.
 
-import { address, remember } from "./address.js";
+import { address, remember, written } from "./address.js";
 import { ask, follower } from "./ask.js";
 import { charts } from "./charts.js";
 import { fill, h } from "./dom.js";
@@ -45,6 +45,7 @@ export function trendPanel(name) {
     button("Later", "›", () => move(0.5)),
     now,
   );
+  const sheet = h("a.button", { download: "", title: "Save what the trend shows" }, "CSV");
   gestures(drawn, { range: () => sensor && range(), frame, move, zoom, now: now.onclick });
 
   /** It never reaches into the future. */
@@ -109,6 +110,7 @@ export function trendPanel(name) {
     const choice = (span) =>
       h("button", { "data-key": span, "aria-pressed": span === spanMs, onclick: () => choose(span, atMs) }, duration(span));
     fill(spans, SPANS_MS.filter((span) => span === fitted(span)).map(choice));
+    sheet.href = `api/trend.csv?${written({ sensor: name, start: String(start), end, step: Math.ceil(spanMs / STEPS) })}`;
     now.ariaPressed = atMs == null;
     if (document.activeElement !== jump) jump.value = atMs == null ? "" : `${day(atMs)}T${clock(atMs).slice(0, 5)}`;
     const state = failed ? "Could not be loaded" : !ready ? "Loading" : atMs != null ? "History" : live ? null : "Not live";
@@ -125,7 +127,7 @@ export function trendPanel(name) {
 
   const hints = [h("span.with-mouse", "Drag to zoom, Shift-drag to move"), h("span.with-touch", "Pinch to zoom, drag to move, tap to read")];
   return {
-    node: panel([h("h2", "Trend"), spans, steps, jump], drawn.node, h("div.under", note, hints)),
+    node: panel([h("h2", "Trend"), spans, steps, jump], drawn.node, h("div.under", note, hints, h("div.buttons", sheet))),
     show(latest, isLive, answering) {
       [sensor, live] = [latest, isLive];
       spanMs = fitted(spanMs ?? SPANS_MS.find((span) => span >= 300 * sensor.period_ms) ?? SPANS_MS.at(-1));
