@@ -138,27 +138,41 @@ def roll_back(host: Host) -> None:
     if not host.previous.exists():
         raise Refusal("There is no earlier release to go back to.")
     switch(host, host.previous.resolve())
+    print("An older release may not read a newer one's state. `edge-agent status` says what each agent has lost.")
 
 
 def switch(host: Host, release: Path) -> None:
-    """Make a release current and restart what was running. If anything fails, the old one runs on."""
+    """Make a release current and restart what was running.
+
+    If the first agent fails, the old release runs on. Once one has started, its state may be too new for that.
+    """
     running = [name for name in host.units() if host.service("is-active", "--quiet", f"edge-agent@{name}")]
     run(release / "bin/edge-agent", "--version")
     for name in running:
         run(release / "bin/edge-agent", "check", "--offline", host.configs / name / f"{name}.yaml")
     old = host.current.resolve() if host.current.exists() else None
     activate(host, release)
-    for count, name in enumerate(running, 1):
-        if not host.service("restart", f"edge-agent@{name}") and old:
+    failed = []
+    for name in running:
+        if host.service("restart", f"edge-agent@{name}"):
+            continue
+        if old and name == running[0]:
             activate(host, old)
-            host.service("restart", *(f"edge-agent@{touched}" for touched in running[:count]))
-            raise Refusal(
-                f"{name} did not start on {release.name}, so {old.name} is current again."
-                f" See why: journalctl -u edge-agent@{name} -n 50"
-            )
+            host.service("restart", f"edge-agent@{name}")
+            raise Refusal(f"{name} did not start on {release.name}, so {old.name} is current again. {why(name)}")
+        failed.append(name)
     if old:
         point(host.previous, old)
-    print(f"Release {release.name} is current.", *(f"Restarted {name}." for name in running))
+    print(f"Release {release.name} is current.", *(f"Restarted {name}." for name in running if name not in failed))
+    if failed:
+        raise Refusal(
+            f"{', '.join(failed)} did not start. {why(failed[0])}\nNothing was switched back, because {running[0]}"
+            f" has stored its state with this release. Mend the cause, or roll back."
+        )
+
+
+def why(name: str) -> str:
+    return f"See why: journalctl -u edge-agent@{name} -n 50"
 
 
 def activate(host: Host, release: Path) -> None:
@@ -203,7 +217,7 @@ def add(host: Host, config: Path, files: list[Path]) -> None:
     host.own(state, USER)
     point(folder / "state", state)
     if host.systemctl and not host.service("enable", "--now", f"edge-agent@{name}"):
-        raise Refusal(f"{name} is in {folder} but did not start. See why: journalctl -u edge-agent@{name} -n 50")
+        raise Refusal(f"{name} is in {folder} but did not start. {why(name)}")
     print(f"Added {name}. To see it: sudo edge-agent status {folder / name}.yaml")
 
 

@@ -22,11 +22,11 @@ class PlantPc:
         self.folder, self.root = folder, folder / "root"
         self.command = self.root / "usr/local/bin/edge-agent"
         self.config = self.root / "etc/edge-agent/unit3/unit3.yaml"
-        # It stands in for systemd: every unit is running, and a restart fails while the release is marked broken.
+        # It stands in for systemd: every unit is running, and a restart fails if the release or the unit is "broken".
         self.systemctl = folder / "systemctl"
         self.systemctl.write_text(
             f'#!/bin/sh\necho "$@" >> {folder}/calls\n'
-            f'[ "$1" != restart ] || ! readlink {self.root}/opt/edge-agent/current | grep -q broken\n'
+            f'[ "$1" != restart ] || ! echo "$2" $(readlink {self.root}/opt/edge-agent/current) | grep -q broken\n'
         )
         self.systemctl.chmod(0o755)
 
@@ -111,6 +111,17 @@ def test_upgrade_rollback_and_a_failed_upgrade_keep_config_and_state(pc, bundle)
     failed = pc.installer(renamed(bundle, "broken"))
     assert failed.returncode == 2 and "is current again" in failed.stderr and pc.current == first
     assert pc.kept() == kept
+
+
+def test_an_agent_that_has_started_on_a_new_release_is_not_switched_back_for_another(pc, bundle):
+    first, second = pc.current, pc.root / "etc/edge-agent/unit4-broken"
+    shutil.copytree(pc.config.parent, second, symlinks=True)
+    (second / "unit3.yaml").rename(second / "unit4-broken.yaml")
+    failed = pc.installer(bundle.with_name("next"))
+    shutil.rmtree(second)
+    assert failed.returncode == 2 and "unit4-broken did not start" in failed.stderr
+    assert pc.current == "next" and failed.stdout.endswith("Restarted unit3.\n")
+    assert (pc.root / "opt/edge-agent/previous").resolve().name == first
 
 
 def test_a_damaged_wheel_is_refused_before_anything_changes(pc, bundle):
