@@ -125,7 +125,7 @@ def test_a_power_cut_loses_no_action_alarm_or_backlog_and_repeats_no_number(pc):
     assert "Traceback" not in pc.journal() and pc.service("NRestarts") == "0"
 
 
-def test_after_a_rollback_the_released_agent_estimates_again(pc):
+def test_after_a_rollback_the_released_agent_estimates_again_and_says_what_it_cannot_read(pc):
     pc.power_off()
     pc.become_container()
     pc.boot()
@@ -133,4 +133,5 @@ def test_after_a_rollback_the_released_agent_estimates_again(pc):
     assert "model_health" in pc.next_result()
     assert "Restarted unit3" in pc.anna(f"{INSTALLER} rollback")
     assert "model_health" not in pc.next_result(quality="good")
-    print(*pc.status()["warnings"], sep="\n")
+    warnings = " ".join(pc.status()["warnings"])
+    assert all(f"state/{file}" in warnings for file in ("choices", "checkpoint", "recorder.sqlite"))
