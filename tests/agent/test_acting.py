@@ -13,6 +13,7 @@ import pytest
 
 import edge_agent
 from edge_agent.agent.control import retrainer
+from edge_agent.agent.control.status_text import render
 from edge_agent.core.actions import ACTIONS
 from edge_agent.core.tick import plan
 from edge_agent.durations import format_time
@@ -135,6 +136,9 @@ async def test_a_lost_link_is_acknowledged_for_all_its_sensors_and_for_no_other_
         await agent.next(quality="good")
         broker.kill()
         await eventually(lambda: sum(alarm.link == "broker" for alarm in agent.alarms) == 2)
+        said = render(await agent.ask("status"), Path("unit.yaml"))
+        assert '2 alarms from the loss of "broker": ACTIVE' in said and said.count("To acknowledge") == 1
+        assert "ack unit.yaml --link broker" in said
         for link, sensors in (("dcs", []), ("broker", ["mill", "twin"])):
             _, answer = await otto.act("ack", sensor=None, everything=True, link=link)
             assert [alarm["sensor"] for alarm in answer["alarms"]] == sensors

@@ -155,7 +155,7 @@ async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, ru
         await expect(problem).to_contain_text("did not answer")
         await double_tap("Shelve")
         await user.told("Shelved")
-        await expect(page.locator("main")).to_contain_text(f"By erik: {MARKUP}")
+        await expect(page.locator("main")).to_contain_text(f"Shelved by erik: {MARKUP}")
         await expect(page.locator("img[src=x], b:text-is('bold')")).to_have_count(0)
         await user.press("Unshelve the drift alarm")
         await user.told("Unshelved")

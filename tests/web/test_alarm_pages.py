@@ -135,6 +135,7 @@ async def test_no_figure_of_a_drift_passes_for_a_later_or_a_live_one(page, monke
         then = plant.present.result("mill", 0).residual
         plant.wired.gains["mill.flow"] = 1.05
         plant.run(200)
+        plant.announce(plant.wired.engine.apply(Acknowledge(sensor="mill"), moment(plant.wired.second), "bo").alarms)
         plant.wired.dead.add("mill.dp")  # The advice changes, and changes back.
         plant.run(20)
         plant.wired.dead.clear()
@@ -143,6 +144,7 @@ async def test_no_figure_of_a_drift_passes_for_a_later_or_a_live_one(page, monke
         await page.goto(f"{plant.url}/#/sensor/mill")
         await expect(page.locator(".alarms")).to_contain_text(f"(by {then:.3g} t/h")
         assert (await page.locator(".alarms").inner_text()).lower().count("when") == 1
+        await expect(page.locator(".log tbody tr").first).to_contain_text(re.compile("Reworded.*Last handled by bo"))
         await expect(page.locator("#residual .figure")).to_have_text(re.compile(r"^\+[23]\.\d\dt/h"))
         await expect(page.locator("#suspect")).to_contain_text("t/h high")
 

@@ -72,6 +72,12 @@ async def test_the_worst_come_first_on_the_page_in_its_report_and_in_its_csv(pag
         assert len(re.findall(rb"/Type /Page\b", await page.pdf(prefer_css_page_size=True))) > 2
 
 
+async def test_a_lab_target_with_no_estimate_is_not_counted_as_sound():
+    async with Rig([slow_sensor(name, hard_sensor=None) for name in "ab"]) as rig:
+        rig.offer(result(0, None, name="a"), result(0, 80.0, name="b"))
+        assert [row["verdict"] for row in await spreadsheet(rig)] == ["Not judged", "No hard sensor"]
+
+
 async def test_the_csv_keeps_text_as_text_and_has_no_old_number():
     texts = ["=1+1", " @SUM(A1)", "-2+3", "\t+1", "1-2", "007", "12e3", 'a;=1,"b"\n=2', "10HFE01 Mühle"]
     sensors = [

@@ -174,6 +174,7 @@ class Commands:
             agent.present.result(sensor.name, expiry_clock_ns()),
         )
         choice, ends_ns = agent.lineup.choices[sensor.name], point.maintenance_ends_ns
+        alarms = point.annunciator.alarms.values()
         return {
             "name": sensor.name,
             "plant_unit": agent.lineup.setup.config.sensors[sensor.name].plant_unit,
@@ -185,7 +186,7 @@ class Commands:
             "previous_model": choice.previous,
             "retrained_model": choice.retrained,
             "result": result.fields() if result else None,
-            "alarms": [one.fields() for one in point.annunciator.alarms.values() if one.state is not AlarmState.NORMAL],
+            "alarms": [one.fields() | {"link": one.link} for one in alarms if one.state is not AlarmState.NORMAL],
             "maintenance_until": None if ends_ns is None else format_time(ends_ns - now.steady_ns + now.time_ns),
             "bias": float(point.estimator.state.reference.bias),
             "learnt": point.learnt(now),

@@ -131,20 +131,30 @@ def _units(sensors: Sequence[Fields], most: int | None) -> Iterator[str]:
 
 
 def _alarms(alarms: Sequence[Fields], most: int | None, config: str) -> Iterator[str]:
+    """Unless all are wanted, those that a lost connection caused are one entry, told by the most urgent."""
+    entries: dict[object, list[Fields]] = {}
+    for place, alarm in enumerate(alarms):
+        entries.setdefault((most and not alarm["shelved_until"] and alarm.get("link")) or place, []).append(alarm)
     if alarms:
         yield "Alarms"
-    for alarm in alarms[:most]:
+    for alarm, *others in list(entries.values())[:most]:
+        heading, which = alarm_heading(alarm), f"{alarm['sensor']} {alarm['cause']}"
+        if others:
+            heading = f'{len(others) + 1:,} alarms from the loss of "{alarm["link"]}": {_STATES[alarm["state"]]}'
+            which = f"--link {shlex.quote(alarm['link'])}"
         raised = f" (raised {local_time(alarm['raised'])})" if alarm["raised"] and alarm["active"] else ""
-        yield typer.style(f"  {alarm_heading(alarm)}{raised}", fg="red" if alarm["state"] == "active" else None)
-        if alarm["message"] and (alarm["active"] or not alarm["acknowledged"]):
+        yield typer.style(f"  {heading}{raised}", fg="red" if alarm["state"] == "active" else None)
+        if alarm["message"] and not others and (alarm["active"] or not alarm["acknowledged"]):
             yield _wrapped(alarm["message"], "    ")
         if alarm["user"]:
+            # An alarm keeps its user through the agent's own later events.
+            done = alarm["event"].capitalize() if alarm["event"] in ("acknowledged", "shelved") else "Last handled"
             comment = f": {alarm['comment']}" if alarm["comment"] else ""
-            yield _wrapped(f"{alarm['event'].capitalize()} by {alarm['user']}{comment}", "    ")
+            yield _wrapped(f"{done} by {alarm['user']}{comment}", "    ")
         if alarm["state"] in ("active", "returned"):
-            yield f"    To acknowledge: edge-agent ack {config} {alarm['sensor']} {alarm['cause']}"
-    if most and len(alarms) > most:
-        yield f"  And {len(alarms) - most:,} more; `status --all` lists them, and `ack --all` acknowledges all."
+            yield f"    To acknowledge: edge-agent ack {config} {which}"
+    if most and len(entries) > most:
+        yield f"  And {len(entries) - most:,} more; `status --all` lists them, and `ack --all` acknowledges all."
 
 
 def _sensors(sensors: Sequence[Fields], most: int | None) -> Iterator[str]:

@@ -96,7 +96,8 @@ def _of_result(result: Result | None) -> Condition:
 
 def of_input(info: InputInfo, state: TagState, result: Result) -> Condition:
     if state.value is None:
-        return Condition("attention", "bad", "Bad", state.reason or "has no value")
+        link = lost_link(state.reason)  # The top of the page says why, once for all its tags.
+        return Condition("attention", "bad", "Bad", link_title(link) if link else state.reason or "has no value")
     blamed = (result.reason or "").startswith(f"{info.tag} ")
     detail = (result.reason or "").removeprefix(f"{info.tag} ") if blamed else state.reason or ""
     if result.suspect == info.tag:

@@ -50,7 +50,7 @@ def verdict(track: Track, result: Result | None) -> Condition:
         return Condition("attention", "doubt", "Drifting", "Plan its calibration", 2)
     if result.model_health is ModelHealth.WATCH:
         return Condition("attention", "doubt", "Watch the model", concern, 3)
-    if hard is None:
+    if hard is None and result.value is not None:
         return Condition("normal", "none", "No hard sensor", rank=1)
     if result.residual is None or result.drift is Drift.SUSPENDED:
         link = link_of(result, track.alarms.values())

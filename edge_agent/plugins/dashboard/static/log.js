@@ -18,7 +18,11 @@ export function whose(alarm) {
   );
 }
 
-export const byWhom = (alarm) => alarm.user && h("small", `By ${alarm.user}`, alarm.comment && `: ${alarm.comment}`);
+/** An alarm keeps its user through the agent's own later events, which are not that user's doing. */
+export function byWhom({ user, comment, event }) {
+  const done = ["acknowledged", "shelved"].includes(event) ? sentence(event) : "Last handled";
+  return user && h("small", `${done} by ${user}`, comment && `: ${comment}`);
+}
 
 export function alarmLog(sensor, firstRows = 50) {
   let rows = firstRows, revision, filter = "";

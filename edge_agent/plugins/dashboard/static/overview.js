@@ -87,7 +87,7 @@ function row(sensor, live, plantUnit) {
     h("td.quiet.off-phone", sensor.unit),
     h(result?.quality === "good" ? "td.quiet.fact" : "td.value.fact", result ? sentence(result.quality) : NONE),
     h("td.number.fact", residualFigure(result?.residual, sensor.span, sensor.held)),
-    h("td.off-phone", residualGauge(sensor.held ? null : result)),
+    h("td.off-phone", sensor.hard_sensor && residualGauge(sensor.held ? null : result)),
     h("td.wide", condition.detail && h("div.brief", { title: condition.detail }, condition.detail)),
   );
 }
