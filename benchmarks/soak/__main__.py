@@ -61,8 +61,9 @@ def _print_run(record: Record, run: str, seed: int, took_s: float) -> None:
     machine = f"{platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[2]:.1f}"
     print(f"It took {took_s:.0f} s, and {sum(os.times()[:4]):.0f} s of CPU; {machine}.")
     if run == "real":
-        lags_s = [lag.ended_s - lag.began_s for lag in record[Lag]]
-        print(f"The plant was kept waiting for {sum(lags_s):.1f} s in all, and at most {max(lags_s, default=0):.1f} s.")
+        for who in ("plant", "agent"):
+            lags_s = [lag.ended_s - lag.began_s for lag in record[Lag] if lag.who == who]
+            print(f"The machine kept the {who} waiting for {sum(lags_s):.1f} s in all.")
     else:
         print(f"Trace {trace(record)}.")
     print("\n| Target | Faults |\n|---|---|")

@@ -33,8 +33,8 @@ def result(rig: Rig, output: Output, at_s: float, fields: dict[str, Any], *, liv
 
 
 def change(rig: Rig, output: Output, fields: dict[str, Any]) -> Change:
-    time_s = label_s(rig, fields["time"])
-    return Change(output, fields["sensor"], fields["cause"], time_s, fields["state"], fields.get("seq"))
+    rest = map(fields.get, ("state", "event", "seq", "acknowledged"))
+    return Change(output, fields["sensor"], fields["cause"], label_s(rig, fields["time"]), *rest)
 
 
 class Subscriber:

@@ -59,29 +59,31 @@ class Operator:
             if sensor["result"]:
                 rig.note(consumers.result(rig, Output.STATUS, asked_s, sensor["result"]))
         flow = sensors[FLOW]
+        waiting = [(one["cause"], one["raised"]) for one in flow["alarms"] if one["state"] in ("active", "returned")]
         facts = {
             "model": flow["model"],
             "shelved": states.get((FLOW, "drift")) == "shelved",
             "maintenance": flow["maintenance_until"] is not None,
             "samples": [one["sample"] for one in (flow["learnt"] or {}).get("latest", ())],
+            "waiting": waiting,
             "spare": SPARE in sensors,
         }
         rig.note(Status(asked_s, rig.now_s(), facts))
-        waiting = [cause for (name, cause), state in states.items() if name == FLOW and state in ("active", "returned")]
-        self._soon(self._act, facts, waiting)
+        self._soon(self._act, facts)
 
-    def _act(self, facts: dict[str, Any], waiting: list[str]) -> None:
+    def _act(self, facts: dict[str, Any]) -> None:
         rig, rng, pace = self._rig, self._rng, self._rig.setting.pace
         lasts_s = pace.unit_s * rng.uniform(3, 20)
         duration = {"duration_ns": int(lasts_s * 1e9)}
         first, second = (rig.setting.models[file] for file in ("first.npz", "second.npz"))
         match rng.choice(["alarm"] * 4 + ["sample", "reload"] * 2 + ["model", "other"]) if self.acting else None:
-            case "alarm" if waiting and rng.random() < 0.6:
-                self._do("ack", {"cause": rng.choice(waiting)}, {})
+            case "alarm" if facts["waiting"] and rng.random() < 0.6:
+                cause, raised = rng.choice(facts["waiting"])
+                self._do("ack", {"cause": cause}, {"acknowledged": (cause, raised)})
             case "alarm" if facts["shelved"] and rng.random() < 0.3:
                 self._do("unshelve", {"cause": "drift"}, {"shelved": False})
             case "alarm" if rng.random() < 0.2:
-                self._do("shelve", {"cause": "drift"} | duration, {"shelved": True}, lasts_s)
+                self._do("shelve", {"cause": "drift"} | duration, {"shelved": True, "acknowledged": None}, lasts_s)
             case "sample":
                 taken_s = rig.now_s() - pace.unit_s * rng.uniform(1, 3)
                 sample = {
@@ -97,7 +99,7 @@ class Operator:
             case "other" if rng.random() < 0.3:
                 self._do("begin_maintenance", duration, {"maintenance": True}, lasts_s)
             case "other" if rng.random() < 0.2:
-                self._do("forget", {}, {"samples": None})
+                self._do("forget", {}, {"samples": None, "forgotten": next(iter(facts["samples"]), None)})
             case "reload" if rng.random() < 0.5:
                 self._reload()
             case _:

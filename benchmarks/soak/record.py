@@ -61,7 +61,9 @@ class Change(NamedTuple):
     cause: str
     label_s: float
     state: str
+    event: str
     seq: int | None
+    acknowledged: bool | None
 
 
 class Shown(NamedTuple):
@@ -114,15 +116,16 @@ class Footprint(NamedTuple):
     at_s: float
     rss_mb: float
     descriptors: int
-    threads: int
-    blocks: int = 0  # That Python has allocated. Only the simulation can tell.
+    threads: int | None  # The simulation has none.
+    blocks: int | None = None  # That Python has allocated. Only the simulation can tell.
 
 
 class Lag(NamedTuple):
-    """The machine kept the plant and its observers waiting."""
+    """The machine kept a process waiting."""
 
     began_s: float
     ended_s: float
+    who: str = "plant"  # With its observers. Or the "station" that subscribes to the agent, or the "agent".
 
 
 class Mishap(NamedTuple):

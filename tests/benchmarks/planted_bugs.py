@@ -1,24 +1,32 @@
-"""python -m tests.benchmarks.planted_bugs [NAME...]: short simulations of the agent, sound and with a bug.
+"""python -m tests.benchmarks.planted_bugs [sound]: short simulations of the agent, with bugs or without.
 
-It prints each one's trace and failed checks as JSON. It is a program because the simulation forks, and replaces clocks.
+It prints as JSON whether each bug was caught. It is a program because the simulation forks, and replaces clocks.
 """
 
 import json
+import os
+import re
 import sys
 import tempfile
+from itertools import count
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from benchmarks.soak.checker import judge
 from benchmarks.soak.checker.check import NOTHING_TO_CHECK
 from benchmarks.soak.record import trace
 from benchmarks.soak.schedule import Kind, Target
 from benchmarks.soak.simulated.run import MENU, SECONDS, scratch, simulate
-from benchmarks.soak.simulated.wire import AgentSocket
 from benchmarks.soak.storm import Plan
 from edge_agent.agent.state import store
 from edge_agent.agent.supervisor import Supervisor
 from edge_agent.core import present
+from edge_agent.core.alarms.alarm import Event
+from edge_agent.core.alarms.annunciator import Annunciator
 from edge_agent.core.sampler import Sampler
+from edge_agent.plugins.opcua.session import Session
+from edge_agent.plugins.recorder.output import Recorder
 from edge_agent.storage.outbox import Outbox
 from edge_agent.tags import Quality
 
@@ -30,7 +38,7 @@ def wrap(owner, name, wrapper):
 
 def a_bad_status_is_ignored():
     def take(original, sampler, reading):
-        original(sampler, reading._replace(quality=Quality.GOOD, value=0.1) if reading.quality else reading)
+        original(sampler, replace(reading, quality=Quality.GOOD, value=0.1) if reading.quality else reading)
 
     wrap(Sampler, "take", take)
 
@@ -59,11 +67,51 @@ def a_shelving_is_not_announced():
     )
 
 
-def the_drift_field_never_says_alarm():
-    def send(original, end, data):
-        return original(end, bytes(data).replace(b'"drift":"alarm"', b'"drift":"ok"   '))
+def garble(pattern, replacement):
+    """In what the outboxes store."""
 
-    wrap(AgentSocket, "send", send)
+    def append(original, outbox, lane, entries, *more):
+        return original(outbox, lane, [(name, re.sub(pattern, replacement, one)) for name, one in entries], *more)
+
+    wrap(Outbox, "append", append)
+
+
+def the_drift_field_never_says_alarm():
+    garble(b'"drift":"alarm"', b'"drift":"ok"')
+
+
+def best_is_always_the_hard_sensor():
+    garble(rb'("hard":([^,]+),.*"best":)[^,]+', rb"\1\2")
+
+
+def mqtt_rounds_its_values():
+    garble(rb'("value":\d+\.\d{3})\d+', rb"\1")
+
+
+def no_alarm_is_raised():
+    Annunciator.update = lambda *_: []
+
+
+def an_acknowledgement_is_not_kept():
+    Annunciator.acknowledge = lambda one, cause, now, *by: one.alarms[cause].after(Event.ACKNOWLEDGED, now.time_ns, *by)
+
+
+def write_back_repeats_its_first_value():
+    first = {}
+
+    def write(original, session, values):
+        return original(session, [(n, first.setdefault(n, v) if "value" in n.Identifier else v) for n, v in values])
+
+    wrap(Session, "write", write)
+
+
+def the_recorder_drops_a_tick():
+    ticks = count()
+    wrap(Recorder, "offer", lambda original, *given: next(ticks) == 3 or original(*given))
+
+
+def the_recorder_drops_raised_alarms():
+    wrap(Recorder, "announce", lambda original, one, alarms: original(one, [a for a in alarms if a.event != "raised"]))
 
 
 def the_checkpoint_is_not_read():
@@ -86,33 +134,92 @@ def each_tick_leaks():
     )
 
 
+def each_tick_leaks_a_little():
+    kept = []
+    wrap(Supervisor, "offer", lambda original, *given, **named: kept.extend(map(float, range(99))) or original(*given))
+
+
+def each_tick_leaves_a_file_open():
+    wrap(Supervisor, "offer", lambda original, *given, **named: os.dup(0) and original(*given, **named))
+
+
 def plan(faults, target, *kinds, **more):
     return Plan(0, faults, {target: kinds}, longest=5, pause=0.1)._replace(**more)
 
 
-RUNS = {
-    "sound": (list, Plan(0, 80, MENU, longest=20, pause=1)),
-    **{
-        bug.__name__: (bug, its_plan)
-        for bug, its_plan in {
-            a_bad_status_is_ignored: plan(4, Target.PUBLISHER, Kind.BAD, pause=2),
-            a_lease_never_ends: plan(1, Target.SERVER, Kind.SILENCE, pause=2),
-            the_first_good_result_stays_on_show: plan(1, Target.INPUT, Kind.WRONG, pause=1),
-            the_backlog_is_not_read: plan(6, Target.BROKER, Kind.KILL, pause=2),
-            a_shelving_is_not_announced: plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=0.3, lasts=25),
-            the_drift_field_never_says_alarm: plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=5),
-            the_checkpoint_is_not_read: plan(10, Target.AGENT, Kind.KILL, Kind.FREEZE, pause=0.2),
-            actions_are_not_audited: plan(1, Target.INPUT, Kind.WRONG, pause=0.2, lasts=5),
-            each_tick_leaks: plan(1, Target.INPUT, Kind.WRONG, pause=5, lasts=90),
-        }.items()
-    },
-}
+RESTARTS = {Target.AGENT: (Kind.STOP, Kind.FREEZE), Target.HARD_SENSOR: (Kind.WRONG,)}
+SOUND = Plan(0, 80, MENU, longest=20, pause=1)
+# Each run has its plan and its bugs, and each bug the checks that it must fail. Bugs that share a run share no check.
+RUNS = [
+    (plan(4, Target.PUBLISHER, Kind.BAD, pause=2), {a_bad_status_is_ignored: ["Wrong, marked good"]}),
+    (
+        plan(1, Target.SERVER, Kind.SILENCE, pause=2),
+        {a_lease_never_ends: ["Old input, marked good: `opcua_clock`"]},
+    ),
+    (
+        plan(1, Target.INPUT, Kind.WRONG, pause=0.5, lasts=5),
+        {
+            the_first_good_result_stays_on_show: ["Old result, given as live and good"],
+            actions_are_not_audited: ["Confirmed actions not in the audit log"],
+            the_recorder_drops_a_tick: ["Results lost from recorder"],
+            mqtt_rounds_its_values: ["Results on which outputs disagree"],
+        },
+    ),
+    (
+        plan(9, Target.BROKER, Kind.KILL, seed=2),
+        {
+            the_backlog_is_not_read: [
+                "Results lost from MQTT",
+                "Results lost from Sparkplug",
+                "Gaps or reuse in the `seq` of results",
+                "Alarm changes lost from MQTT",
+            ]
+        },
+    ),
+    (
+        plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=0.3, lasts=25),
+        {
+            a_shelving_is_not_announced: ["Alarm states that MQTT was not told"],
+            the_recorder_drops_raised_alarms: ["Alarm changes lost from recorder"],
+        },
+    ),
+    (
+        plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=0.7),
+        {
+            the_drift_field_never_says_alarm: ["Gross errors of the hard sensor with no alarm"],
+            no_alarm_is_raised: ["Lists of alarms that lacked such an error"],
+            best_is_always_the_hard_sensor: ["Wrong `best`, marked good"],
+        },
+    ),
+    (
+        plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=0.3, lasts=25),
+        {
+            an_acknowledgement_is_not_kept: ["Looks at `status` that missed a confirmed action"],
+            write_back_repeats_its_first_value: ["Old result, given as live and good"],
+        },
+    ),
+    (
+        plan(10, Target.AGENT, Kind.KILL, Kind.FREEZE, pause=0.2),
+        {the_checkpoint_is_not_read: ["Looks at `status` that missed a confirmed action"]},
+    ),
+    (
+        Plan(0, 12, RESTARTS, longest=5, pause=5),
+        {the_checkpoint_is_not_read: ["Alarms that went with no acknowledgement"]},
+    ),
+    (
+        plan(1, Target.INPUT, Kind.WRONG, pause=5, lasts=90),
+        {
+            each_tick_leaks: ["Memory, MB"],
+            each_tick_leaks_a_little: ["Python's memory blocks"],
+            each_tick_leaves_a_file_open: ["Descriptors"],
+        },
+    ),
+]
 
 
-def outcome(name):
-    bug, its_plan = RUNS[name]
+def outcome(its_plan, bugs=()):
     with tempfile.TemporaryDirectory(dir=scratch()) as folder:
-        record = simulate(Path(folder), SECONDS, its_plan, bug=bug)
+        record = simulate(Path(folder), SECONDS, its_plan, bug=lambda: [bug() for bug in bugs])
     checks = judge(record)
     return {
         "trace": trace(record),
@@ -121,5 +228,13 @@ def outcome(name):
     }
 
 
+def caught(its_plan, bugs):
+    failed = outcome(its_plan, bugs)["failed"]
+    return {f"{bug.__name__}: {check}": check in failed for bug, checks in bugs.items() for check in checks}
+
+
 if __name__ == "__main__":
-    print(json.dumps({name: outcome(name) for name in sys.argv[1:] or RUNS}))
+    if sys.argv[1:] == ["sound"]:
+        print(json.dumps(outcome(SOUND)))
+    else:
+        print(json.dumps({bug: was for run in RUNS for bug, was in caught(*run).items()}, indent=0))

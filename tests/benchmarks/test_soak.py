@@ -14,18 +14,6 @@ from paho.mqtt.enums import CallbackAPIVersion
 from benchmarks.soak.real.clients import Observer, remembering_broker
 from tests.peers.loopback import eventually
 
-CAUGHT_BY = {
-    "a_bad_status_is_ignored": "Wrong, marked good",
-    "a_lease_never_ends": "Old input, marked good: `opcua_clock`",
-    "the_first_good_result_stays_on_show": "Old result, given as live and good",
-    "the_backlog_is_not_read": "Results lost from MQTT",
-    "a_shelving_is_not_announced": "Alarm states that MQTT was not told",
-    "the_drift_field_never_says_alarm": "Gross errors of the hard sensor with no alarm",
-    "the_checkpoint_is_not_read": "Looks at `status` that missed a confirmed action",
-    "actions_are_not_audited": "Confirmed actions not in the audit log",
-    "each_tick_leaks": "Memory, MB",
-}
-
 
 def python(*arguments, hash_seed=0):
     env = os.environ | {"PYTHONHASHSEED": str(hash_seed)}
@@ -35,15 +23,16 @@ def python(*arguments, hash_seed=0):
 
 
 def test_the_agent_keeps_the_rule_and_a_seed_gives_one_trace():
-    first, second = (python("-m", "tests.benchmarks.planted_bugs", "sound", hash_seed=n)["sound"] for n in (1, 2))
+    first, second = (python("-m", "tests.benchmarks.planted_bugs", "sound", hash_seed=n) for n in (1, 2))
     assert first["failed"] == {} and first["trace"] == second["trace"]
-    # So short a run may have no gross error that outlasts the other faults.
-    assert set(first["unchecked"]) <= {"Gross errors of the hard sensor with no alarm"}
+    # So short a run may lack a kind of action, a long life, or a gross error that outlasts the other faults.
+    gross = {"Gross errors of the hard sensor with no alarm", "Lists of alarms that lacked such an error"}
+    assert set(first["unchecked"]) <= {"Confirmed actions", "Memory", *gross}
 
 
 def test_the_checker_catches_each_planted_bug():
-    outcomes = python("-m", "tests.benchmarks.planted_bugs", *CAUGHT_BY)
-    assert [bug for bug, check in CAUGHT_BY.items() if check not in outcomes[bug]["failed"]] == []
+    caught = python("-m", "tests.benchmarks.planted_bugs")
+    assert caught and [bug for bug, was in caught.items() if not was] == []
 
 
 @pytest.mark.parametrize("part", ["checker", "consumers", "field"])

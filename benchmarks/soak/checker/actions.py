@@ -4,24 +4,31 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 
-from benchmarks.soak.checker.check import Check, none_of
-from benchmarks.soak.checker.history import History
+from benchmarks.soak.checker.check import NOTHING_TO_CHECK, Check, none_of
+from benchmarks.soak.checker.history import CHECKPOINT_EVERY, History
 from benchmarks.soak.record import Action, Audited, Output, Record, Seen, Status
 from benchmarks.soak.schedule import Kind, Target
 from benchmarks.soak.truth import CLOCKS
+
+_COMMANDS = {"ack", "shelve", "unshelve", "reference", "forget", "promote", "rollback", "reload"}
+_COMMANDS |= {"begin_maintenance", "end_maintenance"}
 
 
 def checks(record: Record, history: History) -> Iterator[Check]:
     # OPC UA cannot say that an action is not on the disk.
     actions = [
         action._replace(outcome="unsaved")
-        if action.way == "OPC UA" and history.full_disk.meeting(action.asked_s, action.answered_s)
+        if (action.way, action.outcome) == ("OPC UA", "confirmed") and _meets_full_disk(action, history)
         else action
         for action in record[Action]
     ]
     confirmed = [action for action in actions if action.outcome == "confirmed"]
     counts = Counter(one.command if one.way == "socket" else f"{one.command} by {one.way}" for one in confirmed)
-    yield Check("Confirmed actions", ", ".join(f"{command} {count:,}" for command, count in sorted(counts.items())))
+    found = ", ".join(f"{command} {count:,}" for command, count in sorted(counts.items()))
+    yield Check("Confirmed actions", found, NOTHING_TO_CHECK if _COMMANDS - {one.command for one in confirmed} else ())
+    done = [action for action in actions if action.outcome in ("confirmed", "unsaved")]
+    unsaved = [one for one in done if one.outcome == "unsaved" and not _meets_full_disk(one, history)]
+    yield none_of("Actions not saved, with room on the disk", unsaved, len(done))
 
     entries = sorted(((at_s, one) for one in record[Audited] for at_s in history.times_s(one.label_s)), key=_first)
 
@@ -52,10 +59,26 @@ def _undone(actions: list[Action], statuses: list[Status], history: History) -> 
         for fact, action in list(standing.items()):
             if event.answered_s < action.asked_s + action.lasts_s and not _loses_time(action, event, history):
                 looks += 1
-                found, value = event.facts[fact], action.sets[fact]
-                if value not in (found if fact == "samples" else [found]):
+                if not _shows(event.facts, fact, action.sets[fact]):
                     breaches.append((standing.pop(fact), event))
     return none_of("Looks at `status` that missed a confirmed action", breaches, looks)
+
+
+def _shows(facts: dict, fact: str, value: object) -> bool:
+    match fact:
+        case "samples":
+            return value in facts["samples"]
+        case "forgotten":
+            return value not in facts["samples"]
+        case "acknowledged":
+            return value not in facts["waiting"]
+    return value == facts[fact]
+
+
+def _meets_full_disk(action: Action, history: History) -> bool:
+    """A reload writes no checkpoint, so it passes on the warning of the last one."""
+    reach_s = (action.command == "reload") * (CHECKPOINT_EVERY + 1) * history.pace.unit_s
+    return bool(history.full_disk.meeting(action.asked_s - reach_s, action.answered_s))
 
 
 def _loses_time(action: Action, status: Status, history: History) -> bool:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
 
-from benchmarks.soak.checker.check import Check, none_of
+from benchmarks.soak.checker.check import NOTHING_TO_CHECK, Check, none_of
 from benchmarks.soak.checker.history import History
 from benchmarks.soak.record import Footprint, Mishap, Outage, Output, Record, Recovery, Seen
-from benchmarks.soak.schedule import ENDS_A_LIFE, Kind, Target
+from benchmarks.soak.schedule import Kind, Target
 
 RECOVERY = 10  # In units, from the end of an episode's last fault. A killed agent's start counts.
 LEVEL_MB = 2.0
+LEVEL_BLOCKS = 2000
 _LEAST_FOOTPRINTS = 60
 
 
@@ -20,10 +21,13 @@ def checks(record: Record, history: History) -> Iterator[Check]:
     recoveries, unit_s = record[Recovery], history.pace.unit_s
     yield none_of("Episodes with no recovery", [one for one in recoveries if one.took_s == math.inf], len(recoveries))
     took = [one.took_s / unit_s for one in recoveries] or [math.inf]
-    slow = [one for one in recoveries if one.took_s > RECOVERY * unit_s]
-    yield Check("Recovery", f"median {median(took):.1f}, slowest {max(took):.1f}, limit {RECOVERY}", slow, True)
+    own = {one: history.unstarved_s(one.ended_s, one.ended_s + one.took_s) / unit_s for one in recoveries}
+    found = (
+        f"median {median(took):.1f}, slowest {max(took):.1f}, or {max(own.values(), default=0):.1f} with a free core"
+    )
+    yield Check("Recovery", f"{found}; limit {RECOVERY}", [one for one in own if own[one] > RECOVERY], True)
     yield _skipped(record, history)
-    yield from _memory(record)
+    yield from _memory(record, history)
 
 
 def _skipped(record: Record, history: History) -> Check:
@@ -31,26 +35,32 @@ def _skipped(record: Record, history: History) -> Check:
     results = [seen for seen in record[Seen] if (seen.output, seen.sensor) == (Output.MQTT, "mqtt_clock")]
     ticks_s = sorted({at_s for seen in results for at_s in history.times_s(seen.label_s) if at_s < seen.at_s})
     gaps = [(a_s, b_s) for a_s, b_s in pairwise(ticks_s) if b_s - a_s > 1.5 * period_s and not causes.meeting(a_s, b_s)]
-    return none_of("Ticks skipped with no fault to blame", gaps, len(ticks_s))._replace(load_can_cause=True)
+    own = [gap for gap in gaps if history.unstarved_s(*gap) > 1.5 * period_s]
+    remark = f"; {len(gaps) - len(own):,} more for want of a core"
+    return none_of("Ticks skipped with no fault to blame", own, len(ticks_s), remark)._replace(load_can_cause=True)
 
 
-def _memory(record: Record) -> Iterator[Check]:
+def _memory(record: Record, history: History) -> Iterator[Check]:
     """Of the last life, whose first third is left out, since its caches fill then."""
-    lives_s = [one.ended_s for one in record[Outage] if one.target is Target.AGENT and one.kind in ENDS_A_LIFE]
-    born_s = max(lives_s, default=0)
+    born_s = max((ended_s for _, ended_s in history.deaths.all), default=0)
     life = [one for one in record[Footprint] if one.at_s > born_s]
     settled = life[len(life) // 3 :]
     if len(settled) < _LEAST_FOOTPRINTS:
-        yield Check("Memory", "the run is too short to tell")
+        yield Check("Memory", "the run is too short to tell", NOTHING_TO_CHECK)
         return
     early, late = settled[: len(settled) // 4], settled[-(len(settled) // 4) :]
     faults = sum(one.began_s > settled[0].at_s for one in record[Outage])
     # A thread pool grows on demand, up to its limit.
     for what, name, most in (
         ("Memory, MB", "rss_mb", LEVEL_MB),
+        ("Python's memory blocks", "blocks", LEVEL_BLOCKS),
         ("Descriptors", "descriptors", 2),
         ("Threads", "threads", 2),
     ):
-        before, after = (median(getattr(one, name) for one in part) for part in (early, late))
-        found = f"{before:.4g} → {after:.4g} through {faults:,} faults; limit +{most:g}"
+        if getattr(settled[0], name) is None:
+            continue
+        # The blocks include garbage, so their floor counts.
+        level = min if name == "blocks" else median
+        before, after = (level(getattr(one, name) for one in part) for part in (early, late))
+        found = f"{round(before, 1):,g} → {round(after, 1):,g} through {faults:,} faults; limit +{most:,g}"
         yield Check(what, found, [after - before] if after - before > most else [])

@@ -44,9 +44,16 @@ def checks(record: Record, history: History) -> Iterator[Check]:
         limit_s, unit_s = judge.oldest_s[clock], history.pace.unit_s
         oldest_s = max((age_s for age_s, _ in ages), default=0)
         remark = f"; oldest {oldest_s / unit_s:.2f}, limit {limit_s / unit_s:.3g}"
+        if history.lags.all:
+            oldest_s = max((seen.label_s - (seen.value or 0) for _, seen in ages), default=0)
+            remark += f"; {oldest_s:.2f} with the plant's own lag"
         yield none_of(f"Old input, marked good: `{clock}`", [a for a in ages if a[0] > limit_s], len(ages), remark)
     live = [seen for seen in good if seen.live]
-    yield none_of("Old result, given as live and good", [seen for seen in live if judge.is_late(seen)], len(live))
+    late = [seen for seen in live if judge.is_late(seen, stalls_count=True)]
+    old = [seen for seen in late if judge.is_late(seen, stalls_count=False)]
+    held = Counter(seen.output for seen in late) - Counter(seen.output for seen in old)
+    remark = "; held up on the way: " + (", ".join(f"{output} {count:,}" for output, count in held.items()) or "none")
+    yield none_of("Old result, given as live and good", old, len(live), remark)
 
     ticks = defaultdict(dict)
     for seen in record[Seen]:
@@ -102,7 +109,7 @@ class _Judge:
         ticks_s = [at_s for at_s in self._history.times_s(seen.label_s) if at_s + self._pace.period_s >= taken_s]
         return min((at_s - taken_s - self._history.lag_s(taken_s, at_s) for at_s in ticks_s), default=0)
 
-    def is_late(self, seen: Seen) -> bool:
+    def is_late(self, seen: Seen, *, stalls_count: bool) -> bool:
         history, lasts_s = self._history, self._lasts_s[seen.output]
         if seen.label_s is not None:
             times_s = history.times_s(seen.label_s)
@@ -110,18 +117,22 @@ class _Judge:
             times_s, lasts_s = [(seen.value or 0) * self._pace.unit_s], lasts_s + self.oldest_s[seen.sensor]
         else:
             return False
-        return all(self._waited_s(seen, made_s) > lasts_s for made_s in times_s)
+        if seen.output in _STALLS:
+            lasts_s += history.setting.transit_s
+            if not stalls_count:
+                return all(seen.at_s - made_s - self._held_s(seen, made_s) > lasts_s for made_s in times_s)
+        return all(seen.at_s - made_s > lasts_s for made_s in times_s)
 
-    def _waited_s(self, seen: Seen, made_s: float) -> float:
+    def _held_s(self, seen: Seen, made_s: float) -> float:
         history, at_s = self._history, seen.at_s
-        if seen.output not in _STALLS:
-            return at_s - made_s
         held = history.spans(*_STALLS[seen.output]).beginning(made_s, at_s) + history.lags.meeting(made_s, at_s)
-        if seen.output is Output.HOST:
+        if seen.output is Output.SUBSCRIPTION:
+            held += history.station_lags.meeting(made_s, at_s)
+        elif seen.output is Output.HOST:
             # A PC that loses its power closes no socket, so the broker waits out 1.5 keep-alives of 5 units.
             reboots = history.spans((Target.AGENT, Kind.REBOOT)).beginning(made_s, at_s)
             held += [(began_s, began_s + 8.5 * self._pace.unit_s) for began_s, _ in reboots]
-        return at_s - made_s - covered_s(held, made_s, at_s) - history.setting.transit_s
+        return covered_s(held, made_s, at_s)
 
     def _newest_s(self, seen: Seen) -> float:
         if seen.label_s is None:

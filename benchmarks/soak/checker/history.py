@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from functools import cache
 
 from benchmarks.soak.record import Action, Lag, Outage, Record, Setting
-from benchmarks.soak.schedule import Kind, Target
+from benchmarks.soak.schedule import ENDS_A_LIFE, Kind, Target
+
+CHECKPOINT_EVERY = 10
 
 
 class Spans:
@@ -33,7 +35,9 @@ class History:
     def __init__(self, record: Record) -> None:
         (self.setting,) = record[Setting]
         self.pace = self.setting.pace
-        self.lags = Spans(record[Lag])
+        self.lags, self.station_lags, self._agent_lags = (
+            Spans(lag for lag in record[Lag] if lag.who == who) for who in ("plant", "station", "agent")
+        )
         self.reloads = Spans(Lag(one.asked_s, one.answered_s) for one in record[Action] if one.command == "reload")
         self._outages = record[Outage]
         self._steps = [outage for outage in self._outages if outage.kind is Kind.STEP]
@@ -41,6 +45,7 @@ class History:
         self._step_at = {step.began_s: step.step_s for step in self._steps}
         self.spans, self.times_s = cache(self._spans), cache(self._times_s)
         self.kills = self.spans((Target.AGENT, Kind.KILL), (Target.AGENT, Kind.REBOOT))
+        self.deaths = self.spans(*((Target.AGENT, kind) for kind in ENDS_A_LIFE))
         self.full_disk = self.spans((Target.DISK, Kind.FULL))
 
     def _spans(self, *faults: tuple[Target, Kind] | Target) -> Spans:
@@ -72,10 +77,28 @@ class History:
     def lag_s(self, from_s: float, to_s: float) -> float:
         return covered_s(self.lags.meeting(from_s, to_s), from_s, to_s)
 
+    def unstarved_s(self, from_s: float, to_s: float) -> float:
+        """Less what the agent waited for a core. That excuses slowness, and never an old number."""
+        return to_s - from_s - covered_s(self._agent_lags.meeting(from_s, to_s), from_s, to_s)
+
     def comes_within(self, faults: Spans, at_s: float, working_s: float) -> bool:
         """Whether one of them began before the agent and its disk had worked for so long."""
         stalls = self.spans((Target.AGENT, Kind.FREEZE), (Target.AGENT, Kind.SUSPEND), (Target.DISK, Kind.HANG))
+        if self.spans(Target.CLOCK).meeting(at_s - self.pace.period_s, at_s):
+            working_s += self.pace.period_s  # The tick after a step may be late.
         for began_s, _ in faults.beginning(at_s, math.inf)[:1]:
-            idle = [*stalls.meeting(at_s, began_s), *self.lags.meeting(at_s, began_s)]
+            idle = [*stalls.meeting(at_s, began_s), *self._agent_lags.meeting(at_s, began_s)]
             return began_s - at_s - covered_s(idle, at_s, began_s) <= working_s
         return False
+
+    def dies_unsaved(self, at_s: float, saving_s: float, retry_s: float, *, by_reload: bool = False) -> bool:
+        """Whether what the agent had in memory then was gone before a disk can have taken it."""
+        while not self.comes_within(self.kills, at_s, saving_s):
+            full = [span for span in self.full_disk.meeting(at_s, at_s) if span[1] > at_s]
+            if not full and not self.comes_within(self.full_disk, at_s, saving_s):
+                return False
+            _, free_s = (full or self.full_disk.beginning(at_s, math.inf))[0]
+            if self.deaths.meeting(at_s, free_s) or (by_reload and self.reloads.meeting(at_s, free_s)):
+                return True
+            at_s, saving_s = free_s, retry_s
+        return True

@@ -1,6 +1,6 @@
 """No confirmed result is lost. One that any output has shown is confirmed, and must reach all three that store."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -9,8 +9,6 @@ from benchmarks.soak.checker.history import History
 from benchmarks.soak.record import Change, Output, Record, Seen
 from benchmarks.soak.schedule import Kind, Target
 
-_RECORDER_LOSES_S = 5
-
 
 def checks(record: Record, history: History) -> Iterator[Check]:
     reached = defaultdict(set)
@@ -18,9 +16,9 @@ def checks(record: Record, history: History) -> Iterator[Check]:
         if seen.label_s is not None and (seen.model or seen.value is not None):
             reached[seen.sensor, seen.label_s].add(seen.output)
     for output in (Output.MQTT, Output.SPARKPLUG, Output.RECORDER):
-        missing = [tick for tick, outputs in reached.items() if output not in outputs]
-        lost = [tick for tick in missing if not _may_be_lost(history, output, tick[1])]
-        remark = f"; {len(missing) - len(lost):,} more as the manual allows"
+        missing = {tick: _excuse(history, output, tick[1]) for tick, got in reached.items() if output not in got}
+        lost = [tick for tick, excuse in missing.items() if not excuse]
+        remark = "".join(f"; {count:,} {excuse}" for excuse, count in Counter(filter(None, missing.values())).items())
         yield none_of(f"Results lost from {output}", lost, len(reached), remark)
     yield numbering("results", [seen for seen in record[Seen] if seen.output is Output.MQTT], history)
 
@@ -47,23 +45,26 @@ def numbering(what: str, messages: list[Seen] | list[Change], history: History) 
     return none_of(f"Gaps or reuse in the `seq` of {what}", breaches, len(messages), f"; {repeats:,} repeats")
 
 
-def _may_be_lost(history: History, output: Output, label_s: float) -> bool:
+def recorder_loses_s(history: History) -> float:
+    """At a slow pace, the agent's timers end on a grid of half units."""
+    return max(5, history.pace.unit_s / 2)
+
+
+def _excuse(history: History, output: Output, label_s: float) -> str | None:
     pace = history.pace
     if output is Output.RECORDER and pace.period_s >= 5 and round(label_s + history.setting.epoch_s, 3) % pace.period_s:
-        return True  # The early result of a slow sensor is not recorded.
-    if output is Output.RECORDER and history.is_set_back_over(label_s):
-        return True  # Where a time occurs twice, the recorder shows the later ticks, and they may have a gap.
-    working_s = pace.period_s + history.setting.storing_s
-    if output is Output.RECORDER:
-        working_s += max(_RECORDER_LOSES_S, pace.unit_s / 2)
+        return "early, so not recorded"
+    working_s = history.setting.storing_s + (output is Output.RECORDER) * recorder_loses_s(history)
     for at_s in history.times_s(label_s):
         if history.comes_within(history.kills, at_s, working_s):
-            return True
+            return "just before a kill"
         # The outbox loses only what it can neither store nor send.
         near_s = at_s - 10 * pace.unit_s, at_s + 3 * pace.unit_s
         troubles = history.spans(Target.BROKER, Target.AGENT, (Target.DISK, Kind.HANG))
         unsent = output is Output.RECORDER or troubles.meeting(*near_s) or history.reloads.meeting(*near_s)
         full = history.full_disk
         if unsent and (full.meeting(at_s, at_s) or history.comes_within(full, at_s, working_s)):
-            return True
-    return False
+            return "on a full disk"
+    if output is Output.RECORDER and history.is_set_back_over(label_s):
+        return "at a time that came twice"  # The recorder shows the later ticks, and they may have a gap.
+    return None

@@ -21,6 +21,7 @@ class AgentCommand:
         self.log = config.with_name("agent.log")
         self.process: subprocess.Popen | None = None
         self._full = False
+        self._waited_ns: dict[Path, int] = {}
 
     def start(self) -> None:
         command = [sys.executable, "-m", "edge_agent", "run", self.config]
@@ -54,6 +55,14 @@ class AgentCommand:
             rss_mb = int(status["VmRSS"].split()[0]) * 1024 / 1e6
             return Footprint(at_s, rss_mb, len(list((folder / "fd").iterdir())), int(status["Threads"]))
         return None
+
+    def waited_s(self) -> float:
+        """The longest that one of its threads has waited for a core since the last call, as Linux counts it."""
+        before = self._waited_ns
+        with suppress(OSError, AttributeError):  # It has just been killed, or a thread has ended.
+            files = [thread / "schedstat" for thread in Path(f"/proc/{self.process.pid}/task").iterdir()]
+            self._waited_ns = {file: int(file.read_bytes().split()[1]) for file in files}
+        return max((waited - before.get(file, 0) for file, waited in self._waited_ns.items()), default=0) / 1e9
 
     def _keep_log(self, pipe) -> None:
         with pipe, self.log.open("ab", buffering=0) as log:

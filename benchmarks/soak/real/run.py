@@ -69,7 +69,7 @@ class _Rig:
     def __init__(self, folder: Path, plan: Plan) -> None:
         outputs = tuple(output for output in Output if output is not Output.HOST)
         models = site.write_models(folder, PACE)
-        self.setting = Setting(PACE, int(time.time()), (*CLOCKS, FLOW), models, outputs, storing_s=0.5, transit_s=0.5)
+        self.setting = Setting(PACE, int(time.time()), (*CLOCKS, FLOW), models, outputs, storing_s=0.75, transit_s=0.5)
         self.record = Record([self.setting])
         self.note = self.record.note
         self.agent = AgentCommand(folder / "soak.yaml")
@@ -155,13 +155,15 @@ class _Rig:
             self._over.set_exception(error)
 
     async def _watch(self) -> None:
-        """For lags of this process, and for an agent that ends by itself."""
+        """For lags, and for an agent that ends by itself."""
         said = 0
         while True:
             due_s = self.now_s() + 0.05
             await asyncio.sleep(0.05)
             if self.now_s() - due_s > 0.05:
                 self.note(Lag(due_s, self.now_s()))
+            if waited_s := self.agent.waited_s():
+                self.note(Lag(self.now_s() - waited_s, self.now_s(), "agent"))
             if self.agent.process and (code := self.agent.process.poll()) is not None:
                 self.note(Mishap(self.now_s(), f"the agent exited with code {code}"))
                 self._launch()
@@ -217,7 +219,7 @@ class _Rig:
                     states = {tuple(key.split()): state for key, state in said["states"] if state != "normal"}
                     self.note(Shown(Output.SUBSCRIPTION, from_s, at_s, states))
                 case "lag":
-                    self.note(Lag(from_s, at_s))
+                    self.note(Lag(from_s, at_s, "station"))
                 case "reply":
                     self._acknowledged(said["reply"])
 

@@ -197,7 +197,7 @@ class World:
         if self.agent:
             rss_mb = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
             descriptors = len(os.listdir("/proc/self/fd")) - len(self._wires)  # noqa: PTH208
-            self.note(Footprint(self.now_s(), rss_mb, descriptors, 1, sys.getallocatedblocks()))
+            self.note(Footprint(self.now_s(), rss_mb, descriptors, None, sys.getallocatedblocks()))
 
     def finish(self) -> None:
         self.finished = True
