@@ -10,6 +10,7 @@ from edge_agent.errors import InputError
 from edge_agent.phrases import counted, printable, some
 
 _SHOWN = 5
+_MOST_ALIKE = 20
 
 
 def quoted(text: str) -> str:
@@ -28,11 +29,16 @@ class Notes:
         self.source = source
         self.dropped_columns: dict[str, str] = {}
         self._remarks: dict[str, None] = {}
+        self._alike: dict[str, dict[str, str]] = {}
         self._row_counts: Counter[str] = Counter()
         self._first_lines: dict[str, list[int]] = {}
 
     def add(self, sentence: str) -> None:
         self._remarks[sentence] = None
+
+    def add_for_tag(self, tag: str, kind: str, predicate: str) -> None:
+        """Where many tags have this `kind` of cells, they share one note, so that the other notes are still seen."""
+        self._alike.setdefault(kind, {})[tag] = f"{quoted(tag)} {predicate}."
 
     def drop_rows(self, lines: Sequence[int] | NDArray[np.int32], reason: str) -> None:
         if len(lines):
@@ -54,4 +60,7 @@ class Notes:
             for reason, count in self._row_counts.items()
         ]
         columns = [f"Dropped {quoted(name)}: it {reason}." for name, reason in self.dropped_columns.items()]
-        return [*rows, *columns, *self._remarks]
+        cells: list[str] = []
+        for kind, each in self._alike.items():
+            cells += each.values() if len(each) <= _MOST_ALIKE else [f"{len(each):,} tags have {kind}: {listed(each)}."]
+        return [*rows, *columns, *cells, *self._remarks]

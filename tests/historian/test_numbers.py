@@ -65,3 +65,11 @@ def test_a_missing_value_code_is_pointed_out_and_then_obeyed(read):
     text = column("1.5", "-9999.0", "2.5")
     assert noted(read(text), "--missing=-9999")
     assert cells(read(text, missing=("-9999",)), "a") == [1.5, None, 2.5]
+
+
+def test_many_tags_with_empty_cells_share_one_note(read):
+    rows = [[f"t{j}" for j in range(30)], ["1"] * 30, ["I/O Timeout", *[""] * 28, "2"], ["3"] * 30]
+    assert read("".join(",".join(row) + "\n" for row in rows)).notes == (
+        '"t0" is bad in 1 cell with no number ("I/O Timeout"), from line 3.',
+        '28 tags have empty cells: "t1", "t2", "t3", "t4", "t5" and 23 more.',
+    )

@@ -162,13 +162,14 @@ def _note_cells(track: Track, values: NDArray[Any], forms: NDArray[Any], lines: 
     if len(texts) and np.isnan(values).all():
         notes.drop_column(track.tag, f"holds text{such_as} and no number")
     elif len(texts):
-        notes.add(
-            f"{name} is bad in {counted(len(texts), 'cell')} with no number{such_as}, from line {lines[texts[0]]}."
-        )
+        said = f"is bad in {counted(len(texts), 'cell')} with no number{such_as}, from line {lines[texts[0]]}"
+        notes.add_for_tag(track.tag, "bad cells with no number", said)
     if blank := int((forms == Form.EMPTY).sum()):
-        notes.add(f"{name} has {counted(blank, 'empty cell')}, from line {lines[(forms == Form.EMPTY).argmax()]}.")
+        said = f"has {counted(blank, 'empty cell')}, from line {lines[(forms == Form.EMPTY).argmax()]}"
+        notes.add_for_tag(track.tag, "empty cells", said)
     if coded := int((forms == Form.MISSING).sum()):
-        notes.add(f"{name} is bad in {counted(coded, 'cell')} with a missing-value code.")
+        said = f"is bad in {counted(coded, 'cell')} with a missing-value code"
+        notes.add_for_tag(track.tag, "bad cells with a missing-value code", said)
     for extreme in {np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)}:
         if extreme in _USUAL_MISSING_CODES or abs(extreme) > 1e30:
             code = repr(float(extreme)).removesuffix(".0")
