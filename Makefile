@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 
 .PHONY: demo quick test recipes boot soak lint docs bundle models bench-tools constraints
 
-demo: $(VENV)/.agent
+demo: $(VENV)/.train
 	$(BIN)/edge-agent demo
 
 # What needs no server, browser or full training.
@@ -66,12 +66,13 @@ $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.agent: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
-	@echo "Installing edge-agent into $(VENV)"
-	$(INSTALL) .
+# The demo's story ends with a retraining.
+$(VENV)/.train: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Installing edge-agent with its train extra into $(VENV)"
+	$(INSTALL) ".[train]"
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
 	@echo "Installing edge-agent with its train and dev extras into $(VENV)"
 	$(INSTALL) ".[train,dev]"
-	@touch $@ $(VENV)/.agent
+	@touch $@ $(VENV)/.train
