@@ -47,7 +47,9 @@ class Observations(Output):
         self.events.append((f"{self.clock}  {text}", alarm))
 
     def offer(self, tick: Tick) -> None:
-        self.ticking.set()
+        if not self.ticking.is_set():
+            self._start_s = time.monotonic()  # The story's clock leaves out the compilation.
+            self.ticking.set()
         for result in tick.results:
             # The user may have added a sensor to the demo's config and reloaded it.
             if observed := self.sensors.get(result.sensor):
