@@ -163,11 +163,12 @@ def switch(host: Host, release: Path) -> None:
         failed.append(name)
     if old:
         point(host.previous, old)
-    print(f"Release {release.name} is current.", *(f"Restarted {name}." for name in running if name not in failed))
+    restarted = (f"Restarted {name}." for name in running if name not in failed)
+    print(f"Release {release.name} is current.", *restarted, flush=True)
     if failed:
         raise Refusal(
             f"{', '.join(failed)} did not start. {why(failed[0])}\nNothing was switched back, because {running[0]}"
-            f" has stored its state with this release. Mend the cause, or roll back."
+            " has stored its state with this release. Mend the cause, or roll back."
         )
 
 
