@@ -14,6 +14,7 @@ from benchmarks.speed.figures import Figure, Mismatch
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.programs.plant import WRITTEN_KEYS
 from benchmarks.speed.site import Site, site, usage, watching
+from edge_agent.storage.model_file import load_model
 from tests.peers.loopback import free_port
 
 SOURCES = {"json-in": "json", "sparkplug-in": "sparkplug"}
@@ -106,7 +107,7 @@ def measure(load: Load, checkout: Path) -> Cost:
             with client:
                 used = usage(agent, load.window_s, windows=1)
         messages = [each for each in heard.between(used.first_s, used.last_s) if each.fields["value"] is not None]
-        here.check(messages, units)
+        here.check(messages, units, model=load_model(config.with_name("rbf.npz")))
         pauses = [line.split()[1:] for line in agent.log.read_text().splitlines() if line.startswith("pause ")]
     pause_s = max((float(lasted) for at_s, lasted in pauses if used.first_s <= float(at_s) <= used.last_s), default=0)
     due = load.sensors * (used.last_s - used.first_s)
@@ -114,7 +115,7 @@ def measure(load: Load, checkout: Path) -> Cost:
 
 
 def save_model(checkout: Path, inputs: int, path: Path) -> None:
-    """The same network, in a file that this checkout can read."""
+    """A network of the same size, in a file that this checkout can read. Its weights may be others."""
     code = f"from benchmarks.speed.models import *; saved(rbf_model({inputs}), Path({str(path)!r}))"
     subprocess.run([sys.executable, "-c", code], cwd=checkout, check=True)
 

@@ -24,6 +24,7 @@ from benchmarks.speed.models import INPUTS, rbf_model, saved, unit_rows
 from benchmarks.speed.processes import ROOT, Process, listening, program, running
 from benchmarks.speed.programs.plant import row_at
 from benchmarks.speed.replay import numpy_loop
+from edge_agent.core.model.model import Model
 from edge_agent.durations import SECOND_NS
 from edge_agent.kernels import Floats
 from tests.peers.loopback import free_port
@@ -112,7 +113,9 @@ class Site:
         with running(self.folder / "heard.log", "mosquitto_sub", *options, "-t", "softsensors/+") as process:
             yield Heard(process.log)
 
-    def check(self, messages: Sequence[Message], units: Sequence[int], *, computes: bool = True) -> None:
+    def check(
+        self, messages: Sequence[Message], units: Sequence[int], *, computes: bool = True, model: Model | None = None
+    ) -> None:
         """Each message holds a reading of the last three seconds and, if it `computes`, NumPy's estimate for it."""
         unit = np.array([units[int(message.fields["sensor"][1:])] for message in messages])
         second = np.array([int(message.time_s) for message in messages])
@@ -121,7 +124,7 @@ class Site:
         row = recent[np.abs(self.rows[recent, -1] - hard).argmin(axis=0), np.arange(len(messages))]
         require_same("the hard sensors' readings", hard, self.rows[row, -1], 0)
         if computes:
-            expected = numpy_loop(rbf_model(self.rows.shape[1] - 1).ensemble, self.rows[:, :-1])
+            expected = numpy_loop((model or rbf_model(self.rows.shape[1] - 1)).ensemble, self.rows[:, :-1])
             require_same("the published estimates", value, expected[row], 1e-8)
 
 
