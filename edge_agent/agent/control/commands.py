@@ -69,7 +69,7 @@ class Commands:
 
     async def status(self, user: str, sensor: str | None = None) -> Answer:
         agent, vitals = self._agent, self._agent.vitals()
-        sensors = agent.lineup.sensors if sensor is None else [agent.engine.point(sensor).settings]
+        names = agent.lineup.choices if sensor is None else [agent.engine.point(sensor).settings.name]
         return {
             "name": vitals.name,
             "config": self._config,
@@ -81,7 +81,8 @@ class Commands:
             "links": vitals.links,
             "warnings": vitals.warnings,
             "counters": vitals.counters,
-            "sensors": [self._about(one) for one in sensors],
+            # Ticks go on while they are sent, and so may a reload.
+            "sensors": (self.about(name) for name in names if name in agent.lineup.choices),
         }
 
     async def reload(self, user: str) -> Answer:

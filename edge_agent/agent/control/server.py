@@ -8,7 +8,7 @@ import json
 import os
 import socket
 import struct
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from edge_agent.errors import InputError
 LARGEST_REQUEST_BYTES = 16_384
 _MOST_CALLERS = 32
 _PATIENCE_S = 10
+_BYTES_PER_TURN = 25_000  # About a millisecond's work. Then a tick that is due gets its turn.
+_encode = json.JSONEncoder(allow_nan=False).encode
 
 Handler = Callable[[str, Mapping[str, Any]], Awaitable[Any]]  # From the user and the arguments to the answer.
 
@@ -130,8 +132,15 @@ class ControlServer:
             else:
                 reply = await self._answer(request, uid)
             with suppress(OSError):  # The caller left or does not read; what it asked for is done all the same.
+                turn = ""
+                for piece in _in_pieces(reply):
+                    if len(turn := turn + piece) > _BYTES_PER_TURN:
+                        writer.write(turn.encode())
+                        turn = ""
+                        await asyncio.wait_for(writer.drain(), _PATIENCE_S)
+                        await asyncio.sleep(0)
+                writer.write(f"{turn}\n".encode())
                 async with asyncio.timeout(_PATIENCE_S):
-                    writer.write(json.dumps(reply, allow_nan=False).encode() + b"\n")
                     writer.close()
                     await writer.wait_closed()
         finally:
@@ -148,6 +157,22 @@ class ControlServer:
             return {"answer": await self._handlers[request.command](user, request.arguments)}
         except InputError as error:
             return {"error": str(error)}
+
+
+def _in_pieces(value: Any) -> Iterator[str]:
+    """As JSON. An iterator becomes a list whose items are made as they are sent, so a long one is never whole."""
+    if isinstance(value, dict):
+        yield "{"
+        for place, (key, inner) in enumerate(value.items()):
+            yield f"{',' if place else ''}{_encode(str(key))}:"
+            yield from _in_pieces(inner)
+        yield "}"
+    elif isinstance(value, Iterator):
+        yield "["
+        yield from (f"{',' if place else ''}{_encode(item)}" for place, item in enumerate(value))
+        yield "]"
+    else:
+        yield _encode(value)
 
 
 async def _accept(listener: socket.socket) -> socket.socket:
