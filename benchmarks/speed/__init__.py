@@ -22,9 +22,10 @@ start     Until an estimate reaches the subscriber, with a warm cache; the media
 overload  Ticks done and missed must add up to those that were due, and memory must stay level.
 tick      What each of 2,000 more sensors costs a second, with MQTT and the recorder. This and the rows below run the
           same load on the checkout that `--baseline` names.
-shared    10,000 sensors on the same twelve tags, with MQTT and the recorder; the mean of a minute.
+shared    10,000 sensors on the same twelve tags, with MQTT and the recorder; the mean of a minute. At this size
+          a whole checkpoint is written every five minutes, which the minute leaves out.
 own-tags  The same with an input and a hard sensor of their own.
-json-in, sparkplug-in, sparkplug-out, server, write-back, metrics
+json-in, sparkplug-in, sparkplug-out, server, write-back, metrics, status
           One more interface besides MQTT and the recorder, at 10, 100 and 1,000 sensors; the mean of 10 s.
 
 In the live rows an asyncua server changes every tag once a second. Each published result must hold one of its last

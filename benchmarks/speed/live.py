@@ -4,8 +4,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.request import urlopen
@@ -14,6 +15,7 @@ from benchmarks.speed.figures import Figure, Mismatch
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.programs.plant import WRITTEN_KEYS
 from benchmarks.speed.site import Site, site, usage, watching
+from edge_agent.agent.control.client import ask
 from edge_agent.storage.model_file import load_model
 from tests.peers.loopback import free_port
 
@@ -25,6 +27,7 @@ INTERFACES = {
     "server": "An OPC UA subscriber to each estimate",
     "write-back": "Write-back of estimate, quality and heartbeat",
     "metrics": "A scrape of /metrics each second",
+    "status": "A request for `status` each second",
 }
 
 _AGENT = sys.executable, str(Path(__file__).parent / "programs" / "timed_agent.py")
@@ -151,7 +154,11 @@ def _with_interface(here: Site, load: Load, units: Any) -> tuple[Path, AbstractC
         case "write-back":
             return here.config(units, write_back=dict(map(_write_back, range(load.sensors)))), nullcontext()
         case "metrics":
-            return here.config(units, dashboard={"listen": f"127.0.0.1:{port}"}), _scraping(port, load.sensors)
+            config = here.config(units, dashboard={"listen": f"127.0.0.1:{port}"})
+            return config, _polling(partial(_scraped, port), load.sensors)
+        case "status":
+            config = here.config(units)
+            return config, _polling(lambda: len(ask(config, "status")["sensors"]), load.sensors)
     return here.config(units), nullcontext()
 
 
@@ -160,16 +167,20 @@ def _write_back(sensor: int) -> tuple[str, dict[str, Any]]:
     return f"s{sensor}", {"to": "dcs", **nodes, "value": {"node": nodes["value"], "min": -1e6, "max": 1e6}}
 
 
+def _scraped(port: int) -> int:
+    with urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
+        return int(answer.read().count(b"\nedge_agent_estimate{"))
+
+
 @contextmanager
-def _scraping(port: int, sensors: int) -> Iterator[None]:
+def _polling(count_estimates: Callable[[], int], sensors: int) -> Iterator[None]:
     done, estimates = threading.Event(), []
 
-    def scrape() -> None:
+    def poll() -> None:
         while not done.wait(1.5 - time.time() % 1):
-            with urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
-                estimates.append(answer.read().count(b"\nedge_agent_estimate{"))
+            estimates.append(count_estimates())
 
-    (thread := threading.Thread(target=scrape)).start()
+    (thread := threading.Thread(target=poll)).start()
     began_s = time.time()
     try:
         yield
@@ -177,4 +188,4 @@ def _scraping(port: int, sensors: int) -> Iterator[None]:
         done.set()
         thread.join()
     if (whole := estimates.count(sensors)) < time.time() - began_s - 3:
-        raise Mismatch(f"only {whole} scrapes in {time.time() - began_s:.0f} s had every estimate")
+        raise Mismatch(f"only {whole} answers in {time.time() - began_s:.0f} s had every estimate")

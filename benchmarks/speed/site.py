@@ -31,7 +31,7 @@ from tests.peers.loopback import free_port
 from tests.peers.mosquitto import Mosquitto
 
 AGENT = (sys.executable, "-m", "edge_agent")
-WINDOW_S = 10  # One checkpoint falls in each.
+WINDOW_S = 10
 WINDOWS = 3
 _SETTLING_S = 3
 _TAIL_BYTES = 1_000_000
