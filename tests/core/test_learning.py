@@ -306,6 +306,15 @@ def test_a_sample_is_not_kept_beside_a_mean_from_before_the_fault():
     assert notice.details["waits"] and not len(watch.engine.point("mill").estimator.learner.waiting)
 
 
+def test_nor_is_it_learnt_from_where_it_happens_to_agree_with_that_mean():
+    columns = history(600)
+    columns["dp"][500:] *= 1.08
+    watch, taken_ns = Watch(columns), moment(599).time_ns
+    mean = watch.do(AddReference, 600, sample=54.0, taken_ns=taken_ns).notices[0].details["estimate"]
+    (notice,) = watch.do(AddReference, 600, sample=mean + 0.1, taken_ns=taken_ns).notices
+    assert notice.details["waits"] and not len(watch.engine.point("mill").estimator.learner.samples)
+
+
 def test_one_wrong_sample_counts_once_however_often_it_is_tried():
     every, watch = frames(history(301)), Watch()
     watch.step(every[:300])

@@ -136,7 +136,8 @@ class Learner:
         if len(same):
             self._drop(int(same[0]))
             self._weigh()
-        waits = self._offer(value, taken_ns, then, is_reference=True, again=bool(len(same)))
+        blurred = self._recall.is_blurred(taken_ns)
+        waits = blurred or self._offer(value, taken_ns, then, is_reference=True, again=bool(len(same)))
         return self._scored(value, taken_ns, then, old_bias, waits)
 
     def _scored(self, value: float, taken_ns: int, then: Floats, old_bias: float, waits: bool) -> Scored:

@@ -63,6 +63,14 @@ class Recall:
         known = 1, raw, raw + state.reference.bias, math.nan, half, plan.target_mean, Why.GOOD
         return np.array([*known, *self.inputs["usual"]], float)
 
+    def is_blurred(self, taken_ns: int) -> bool:
+        """Whether `at` has only a mean of good ticks and a fault's, which describes neither."""
+        step_ns, length_ns = int(self.plan.slot_ns), int(self.plan.past_slot_ns)
+        first_ns, newest = taken_ns // length_ns * length_ns, int(self.state.reference.slot)
+        around = np.arange(first_ns // step_ns, (first_ns + length_ns - 1) // step_ns + 1)
+        own, *others = np.isfinite(self.history[np.minimum([taken_ns // step_ns, *around], newest) % SLOTS])
+        return step_ns < length_ns and not own and any(others)
+
     def _bounded(self, then: Floats) -> Floats:
         """An input that hardly matters may have failed unnoticed, and would spoil the new normal."""
         mean, reach = self.inputs["trained_mean"], FAILED_Z * self.inputs["deviation"]
