@@ -73,3 +73,9 @@ def test_no_stalls_and_steps_give_a_burst_or_a_label_off_the_grid(upsets):
 @pytest.mark.parametrize(("wall_passed_ns", "passed_ns"), [(HOUR_NS, HOUR_NS), (-9000 * HOUR_NS, BOOT.monotonic_ns)])
 def test_steady_time_goes_on_through_a_reboot_and_never_back(wall_passed_ns, passed_ns):
     assert steady_after(Clocks(77, BOOT.wall_ns - wall_passed_ns, 5, "an earlier boot"), BOOT) == 77 + passed_ns
+
+
+def test_an_action_that_comes_before_the_first_tick_after_a_suspend_has_the_right_time():
+    ticker, woken = Ticker(Instant(0, 0)), Instant(S, 61 * S, asleep_ns=60 * S)
+    before_ns = ticker.steady_ns(woken)
+    assert ticker.follow_sleep(woken) and before_ns == ticker.steady_ns(woken) == 61 * S

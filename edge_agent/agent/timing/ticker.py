@@ -55,7 +55,9 @@ class Ticker:
         return min(self._due_ns.values()) if period_ns is None else self._due_ns[period_ns]
 
     def steady_ns(self, at: Instant) -> int:
-        return at.monotonic_ns + self._steady_offset_ns
+        """With any sleep that the ticks have yet to follow, since an action may come first."""
+        slept_ns = at.asleep_ns - self._asleep_ns
+        return at.monotonic_ns + self._steady_offset_ns + (slept_ns if slept_ns >= SMALLEST_STEP_NS else 0)
 
     def resume(self, steady_ns: int, at: Instant) -> None:
         """Go on with the steady time of an earlier run."""
