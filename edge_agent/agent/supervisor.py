@@ -65,6 +65,7 @@ class _SourceRun:
                 await asyncio.wait([before])  # A third source waits for this one, and so for both.
                 raise
             self.link(LinkStatus.down(self._name, reason))
+            before = None  # Its traceback holds its session, and would hold that of every run before it.
         await source.run(self)
 
 

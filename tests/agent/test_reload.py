@@ -1,17 +1,21 @@
 """Changing a running agent."""
 
 import asyncio
+import gc
 import json
 import os
 import shutil
 import socket
 
+import aiohttp
 import pytest
 
 from edge_agent.commissioning.preflight import preflight
 from edge_agent.config.load import load_setup
 from edge_agent.errors import InputError
 from edge_agent.historian.writing.export import recording
+from edge_agent.plugins.dashboard.board import Board
+from edge_agent.plugins.mqtt.source import MqttSource
 from edge_agent.storage.audit import append_audit
 from edge_agent.storage.model_file import load_model
 from tests.peers.loopback import eventually, free_port
@@ -132,6 +136,25 @@ async def test_a_moved_connection_keeps_no_value_from_the_old_one(mill, broker, 
         mill.save()
         await asyncio.gather(agent.ask("reload"), agent.ask("reload"))
         await agent.next(quality="good")
+
+
+async def test_replaced_sources_and_dashboards_are_freed(mill, running):
+    def alive():
+        gc.unfreeze()
+        gc.collect()
+        return sum(type(one) in (MqttSource, Board) for one in gc.get_objects())
+
+    listen, counts = f"127.0.0.1:{free_port()}", []
+    async with running(mill.save()) as agent, aiohttp.ClientSession() as browser:
+        for number in range(4):
+            mill.config["connections"]["broker"]["client_id"] = f"agent-{number}"
+            mill.config["publish"]["dashboard"] = {"listen": listen, "hosts": [f"name-{number}"]}
+            mill.save()
+            await agent.ask("reload")
+            await agent.next(quality="good")
+            await (await browser.get(f"http://{listen}/healthz")).read()
+            counts.append(alive())
+        await eventually(lambda: alive() <= counts[0])
 
 
 async def test_a_renewed_password_is_taken_up_although_the_config_reads_the_same(mill, running):

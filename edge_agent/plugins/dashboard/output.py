@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast
 
 import structlog
-from aiohttp import web
+from aiohttp import web, web_app
 from aiohttp.http import HttpProcessingError
 
 from edge_agent.core.alarms.alarm import Alarm
@@ -82,6 +82,8 @@ class DashboardOutput:
         await self._listener.close()
         if self._runner.server:
             await self._runner.cleanup()
+        with suppress(AttributeError):  # This private cache would keep each replaced dashboard and its results.
+            web_app._cached_build_middleware.cache_clear()
 
     def offer(self, tick: Tick) -> None:
         self._board.offer(tick)
