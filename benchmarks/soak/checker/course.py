@@ -34,7 +34,9 @@ def _skipped(record: Record, history: History) -> Check:
     period_s, causes = history.pace.period_s, history.spans(Target.AGENT, Target.CLOCK, (Target.DISK, Kind.FULL))
     results = [seen for seen in record[Seen] if (seen.output, seen.sensor) == (Output.MQTT, "mqtt_clock")]
     ticks_s = sorted({at_s for seen in results for at_s in history.times_s(seen.label_s) if at_s < seen.at_s})
-    gaps = [(a_s, b_s) for a_s, b_s in pairwise(ticks_s) if b_s - a_s > 1.5 * period_s and not causes.meeting(a_s, b_s)]
+    # After a step a label has two times, and the false one may fall in a gap and cut it off from its cause.
+    gaps = [(a_s, b_s) for a_s, b_s in pairwise(ticks_s) if b_s - a_s > 1.5 * period_s]
+    gaps = [(a_s, b_s) for a_s, b_s in gaps if not (causes.meeting(a_s - period_s, b_s) or history.fills_by(b_s))]
     own = [gap for gap in gaps if history.unstarved_s(*gap) > 1.5 * period_s]
     remark = f"; {len(gaps) - len(own):,} more for want of a core"
     return none_of("Ticks skipped with no fault to blame", own, len(ticks_s), remark)._replace(load_can_cause=True)

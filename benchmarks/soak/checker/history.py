@@ -91,6 +91,10 @@ class History:
             return began_s - at_s - covered_s(idle, at_s, began_s) <= working_s
         return False
 
+    def fills_by(self, at_s: float) -> bool:
+        """Whether the disk was full before it had worked off what it was given by then."""
+        return self.comes_within(self.full_disk, at_s, self.setting.storing_s)
+
     def dies_unsaved(self, at_s: float, saving_s: float, retry_s: float, *, by_reload: bool = False) -> bool:
         """Whether what the agent had in memory then was gone before a disk can have taken it."""
         while not self.comes_within(self.kills, at_s, saving_s):

@@ -9,13 +9,16 @@ from benchmarks.soak.checker.history import History
 from benchmarks.soak.record import Change, Output, Record, Seen
 from benchmarks.soak.schedule import Kind, Target
 
+_STORING = Output.MQTT, Output.SPARKPLUG, Output.RECORDER
+
 
 def checks(record: Record, history: History) -> Iterator[Check]:
     reached = defaultdict(set)
     for seen in record[Seen]:
-        if seen.label_s is not None and (seen.model or seen.value is not None):
+        # The other outputs also show a bad result where there has been no tick.
+        if seen.label_s is not None and (seen.value is not None or (seen.model and seen.output in _STORING)):
             reached[seen.sensor, seen.label_s].add(seen.output)
-    for output in (Output.MQTT, Output.SPARKPLUG, Output.RECORDER):
+    for output in _STORING:
         missing = {tick: _excuse(history, output, tick[1]) for tick, got in reached.items() if output not in got}
         lost = [tick for tick, excuse in missing.items() if not excuse]
         remark = "".join(f"; {count:,} {excuse}" for excuse, count in Counter(filter(None, missing.values())).items())
@@ -40,7 +43,7 @@ def numbering(what: str, messages: list[Seen] | list[Change], history: History) 
             earliest_s, latest_s = times_s[low][0], times_s[high][-1] + history.pace.period_s
             if earliest_s > latest_s:
                 breaches.append(("out of order", by_seq[low], by_seq[high]))
-            if high > low + 1 and not jumps.meeting(earliest_s, latest_s):
+            if high > low + 1 and not (jumps.meeting(earliest_s, latest_s) or history.fills_by(latest_s)):
                 breaches.append(("gap", by_seq.get(low), by_seq[high]))
     return none_of(f"Gaps or reuse in the `seq` of {what}", breaches, len(messages), f"; {repeats:,} repeats")
 
