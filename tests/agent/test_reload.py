@@ -142,6 +142,7 @@ async def test_replaced_sources_and_dashboards_are_freed(mill, running):
     def alive():
         gc.unfreeze()
         gc.collect()
+        gc.unfreeze()  # The agent freezes what survives, which hides it.
         return sum(type(one) in (MqttSource, Board) for one in gc.get_objects())
 
     listen, counts = f"127.0.0.1:{free_port()}", []
@@ -154,7 +155,7 @@ async def test_replaced_sources_and_dashboards_are_freed(mill, running):
             await agent.next(quality="good")
             await (await browser.get(f"http://{listen}/healthz")).read()
             counts.append(alive())
-        await eventually(lambda: alive() <= counts[0])
+        await eventually(lambda: 0 < alive() <= counts[0])
 
 
 async def test_a_renewed_password_is_taken_up_although_the_config_reads_the_same(mill, running):

@@ -84,8 +84,8 @@ class History:
     def comes_within(self, faults: Spans, at_s: float, working_s: float) -> bool:
         """Whether one of them began before the agent and its disk had worked for so long."""
         stalls = self.spans((Target.AGENT, Kind.FREEZE), (Target.AGENT, Kind.SUSPEND), (Target.DISK, Kind.HANG))
-        if self.spans(Target.CLOCK).meeting(at_s - self.pace.period_s, at_s):
-            working_s += self.pace.period_s  # The tick after a step may be late.
+        if self.spans(Target.CLOCK, (Target.AGENT, Kind.SUSPEND)).meeting(at_s - self.pace.period_s, at_s):
+            working_s += self.pace.period_s  # The next tick may be late, since timers see neither.
         for began_s, _ in faults.beginning(at_s, math.inf)[:1]:
             idle = [*stalls.meeting(at_s, began_s), *self._agent_lags.meeting(at_s, began_s)]
             return began_s - at_s - covered_s(idle, at_s, began_s) <= working_s
