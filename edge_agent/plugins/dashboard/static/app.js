@@ -84,6 +84,7 @@ function route() {
   const isSensor = section === "sensor" && name;
   page = isSensor ? sensorPage(name) : (Object.hasOwn(PAGES, section) ? PAGES[section] : overviewPage)(refresh);
   heard = failure = null;
+  refresh(); // First, so that the agent works while the page is laid out.
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${page.tab}` ? "page" : null;
   const main = document.querySelector("main");
   const hadFocus = main.contains(document.activeElement);
@@ -91,7 +92,6 @@ function route() {
   if (hadFocus) main.focus();
   scrollTo(0, 0);
   show();
-  refresh();
 }
 
 function expire() {

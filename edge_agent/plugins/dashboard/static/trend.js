@@ -131,8 +131,8 @@ export function trendPanel(name) {
     show(latest, isLive, answering) {
       [sensor, live] = [latest, isLive];
       spanMs = fitted(spanMs ?? SPANS_MS.find((span) => span >= 300 * sensor.period_ms) ?? SPANS_MS.at(-1));
-      draw();
       if (answering && !moving) follow(key());
+      draw();
     },
     close: drawn.close,
   };
