@@ -223,6 +223,7 @@ async def test_a_slip_is_put_right_and_a_retraining_is_refused_stopped_and_disca
 
         await retrain()
         await user.press("Stop retraining")
+        await user.look("42-stop")
         await user.press("Stop")
         await expect(account).to_contain_text("stopped by erik")
 
@@ -230,6 +231,7 @@ async def test_a_slip_is_put_right_and_a_retraining_is_refused_stopped_and_disca
         await retrain({"score": ShadowScore(ids["quick"], ids["third"]).fields(), "scored_from_ns": 1})
         await expect(page.locator(".comparison")).to_contain_text("neither was fitted to")
         await user.press("Discard candidate")
+        await user.look("43-discard")
         await user.press("Discard")
         await user.told("discarded")
         await expect(page.locator(".comparison thead")).to_contain_text(ids["next"])

@@ -49,7 +49,7 @@ function measures(score, unit) {
   return [
     error("sample", score.samples, FEWEST_SAMPLES, "sample_rmse"),
     error("hard sensor reading", score.compared_ticks, FEWEST_TICKS, "rmse"),
-    { label: `Good, of ${count(score.ticks)} ticks`, texts: good.map((share) => `${Math.round(100 * share)}%`), gain },
+    { label: `Good, of ${count(score.ticks)} ticks${gain == null ? ", with any warm-up" : ""}`, texts: good.map((share) => `${Math.round(100 * share)}%`), gain },
   ].filter(Boolean);
 }
 
