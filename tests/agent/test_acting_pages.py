@@ -118,6 +118,8 @@ async def test_on_a_phone_over_tls_text_stays_text_and_slips_do_no_harm(mill, ru
         await user.look("30-closed")
         await user.sign_in("erik", PASSWORD)
         await agent.next(quality="good")
+        await expect(page.locator("#suspect")).to_be_in_viewport()  # Although a long name and a shadow take room.
+        assert (await page.locator("header").bounding_box())["height"] < 100
         mill.hard_error = 10
 
         await user.press("Enter a sample")
