@@ -175,6 +175,11 @@ class Estimator:
         self._states["maintenance"] = on
 
     @property
+    def bias(self) -> float:
+        """What was last added to the networks' estimate."""
+        return float(self._states["reference"]["bias"][0])
+
+    @property
     def hard_error(self) -> float:
         """As reference samples show it."""
         return float(self._states["adaptation"]["hard_error"][0])
@@ -221,7 +226,7 @@ class Estimator:
         """Its records are this one's own, and change with the next tick."""
         settings, arrays = self.settings, self._context | (self.learner.saved if self.learner else {})
         # A day of estimates is most of the size, so it is kept only where samples are in use.
-        in_use = self.learner or settings.model.calibration.target_delay_ns or self._states["reference"]["bias"][0]
+        in_use = self.learner or settings.model.calibration.target_delay_ns or self.bias
         if in_use and not self._rings.short:
             arrays["history"] = self._rings.history
         texts = {name: as_text(array.tobytes()) for name, array in arrays.items()}

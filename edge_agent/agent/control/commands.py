@@ -189,7 +189,7 @@ class Commands:
             "result": result.fields() if result else None,
             "alarms": [one.fields() | {"link": one.link} for one in alarms if one.state is not AlarmState.NORMAL],
             "maintenance_until": None if ends_ns is None else format_time(ends_ns - now.steady_ns + now.time_ns),
-            "bias": float(point.estimator.state.reference.bias),
+            "bias": point.estimator.bias,
             "learnt": point.learnt(now),
             "last_sample": point.last_sample,
             "shadow": self._shadow(sensor.name),
