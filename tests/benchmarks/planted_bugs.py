@@ -136,7 +136,7 @@ def each_tick_leaks():
 
 def each_tick_leaks_a_little():
     kept = []
-    wrap(Supervisor, "offer", lambda original, *given, **named: kept.extend(map(float, range(99))) or original(*given))
+    wrap(Supervisor, "offer", lambda original, *given, **named: kept.extend(map(float, range(300))) or original(*given))
 
 
 def each_tick_leaves_a_file_open():
@@ -187,7 +187,7 @@ RUNS = [
         plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=0.7),
         {
             the_drift_field_never_says_alarm: ["Gross errors of the hard sensor with no alarm"],
-            no_alarm_is_raised: ["Lists of alarms that lacked such an error"],
+            no_alarm_is_raised: ["Lists of alarms that lacked a drift alarm"],
             best_is_always_the_hard_sensor: ["Wrong `best`, marked good"],
         },
     ),

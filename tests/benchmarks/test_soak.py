@@ -26,7 +26,7 @@ def test_the_agent_keeps_the_rule_and_a_seed_gives_one_trace():
     first, second = (python("-m", "tests.benchmarks.planted_bugs", "sound", hash_seed=n) for n in (1, 2))
     assert first["failed"] == {} and first["trace"] == second["trace"]
     # So short a run may lack a kind of action, a long life, or a gross error that outlasts the other faults.
-    gross = {"Gross errors of the hard sensor with no alarm", "Lists of alarms that lacked such an error"}
+    gross = {"Gross errors of the hard sensor with no alarm", "Lists of alarms that lacked a drift alarm"}
     assert set(first["unchecked"]) <= {"Confirmed actions", "Memory", *gross}
 
 

@@ -51,14 +51,15 @@ def _missed(record: Record, history: History) -> Iterator[Check]:
         due += [seen] * (run >= _TICKS_TO_ALARM)
     yield none_of("Gross errors of the hard sensor with no alarm", [s for s in due if s.drift != "alarm"], len(due))
 
+    alarmed = sorted({*due, *(seen for seen in results.values() if seen.drift == "alarm")}, key=lambda seen: seen.seq)
     standing = Spans(
         Lag(one.at_s, min(history.times_s(two.label_s), default=0))
-        for one, two in pairwise(due)
+        for one, two in pairwise(alarmed)
         if two.seq == one.seq + 1
     )
     views = [one for one in record[Shown] if any(one.to_s < s for _, s in standing.meeting(one.from_s, one.from_s))]
     blind = [one for one in views if one.states.get((FLOW, "drift"), "normal") in ("normal", "returned")]
-    yield none_of("Lists of alarms that lacked such an error", blind, len(views))
+    yield none_of("Lists of alarms that lacked a drift alarm", blind, len(views))
 
 
 def _lost(output: Output, changes: list[Change], elsewhere: list[Change], history: History) -> Check:

@@ -12,7 +12,7 @@ from benchmarks.soak.schedule import Kind, Target
 
 RECOVERY = 10  # In units, from the end of an episode's last fault. A killed agent's start counts.
 LEVEL_MB = 2.0
-LEVEL_BLOCKS = 2000
+LEVEL_BLOCKS = 5000  # Their floor wanders by nearly as much, with the results that the dashboard keeps.
 _LEAST_FOOTPRINTS = 60
 
 
@@ -34,9 +34,10 @@ def _skipped(record: Record, history: History) -> Check:
     period_s, causes = history.pace.period_s, history.spans(Target.AGENT, Target.CLOCK, (Target.DISK, Kind.FULL))
     results = [seen for seen in record[Seen] if (seen.output, seen.sensor) == (Output.MQTT, "mqtt_clock")]
     ticks_s = sorted({at_s for seen in results for at_s in history.times_s(seen.label_s) if at_s < seen.at_s})
-    # After a step a label has two times, and the false one may fall in a gap and cut it off from its cause.
     gaps = [(a_s, b_s) for a_s, b_s in pairwise(ticks_s) if b_s - a_s > 1.5 * period_s]
-    gaps = [(a_s, b_s) for a_s, b_s in gaps if not (causes.meeting(a_s - period_s, b_s) or history.fills_by(b_s))]
+    gaps = [(a_s, b_s) for a_s, b_s in gaps if not (causes.meeting(a_s, b_s) or history.fills_by(b_s))]
+    # For two periods after a step, a label has two times. The false one may cut a gap off from its cause.
+    gaps = [(a_s, b_s) for a_s, b_s in gaps if not history.spans(Target.CLOCK).meeting(a_s - 2 * period_s, a_s)]
     own = [gap for gap in gaps if history.unstarved_s(*gap) > 1.5 * period_s]
     remark = f"; {len(gaps) - len(own):,} more for want of a core"
     return none_of("Ticks skipped with no fault to blame", own, len(ticks_s), remark)._replace(load_can_cause=True)
