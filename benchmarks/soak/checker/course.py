@@ -33,7 +33,7 @@ def checks(record: Record, history: History) -> Iterator[Check]:
 def _skipped(record: Record, history: History) -> Check:
     period_s, causes = history.pace.period_s, history.spans(Target.AGENT, Target.CLOCK, (Target.DISK, Kind.FULL))
     results = [seen for seen in record[Seen] if (seen.output, seen.sensor) == (Output.MQTT, "mqtt_clock")]
-    ticks_s = sorted({at_s for seen in results for at_s in history.times_s(seen.label_s) if at_s < seen.at_s})
+    ticks_s = sorted({at_s for seen in results for at_s in history.times_s(seen.label_s) if 0 <= at_s < seen.at_s})
     gaps = [(a_s, b_s) for a_s, b_s in pairwise(ticks_s) if b_s - a_s > 1.5 * period_s]
     gaps = [(a_s, b_s) for a_s, b_s in gaps if not (causes.meeting(a_s, b_s) or history.fills_by(b_s))]
     # For two periods after a step, a label has two times. The false one may cut a gap off from its cause.
