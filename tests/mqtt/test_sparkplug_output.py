@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -210,8 +211,8 @@ async def test_one_agent_reads_another(broker, tmp_path):
             await eventually(lambda: "not marked good" in notebook.reason("air"))
 
 
-def live_states(host):
-    values = (each.metrics.get("Value") for each in host.messages("DDATA"))
+def live_states(host, kind="DDATA"):
+    values = (each.metrics.get("Value") for each in host.messages(kind))
     return [state(value) for value in values if value and not value.get("isHistorical")]
 
 
@@ -253,6 +254,33 @@ async def test_a_disk_that_hangs_does_not_leave_the_host_with_an_old_good_value(
         finally:
             freed.set()
         await eventually(lambda: counter(output, "backfilled_total") == 2)
+
+
+@pytest.mark.parametrize("occasion", ["missed turn", "rebirth"])
+async def test_the_present_is_not_said_to_a_frozen_broker(broker, host, tmp_path, monkeypatch, occasion):
+    def said():
+        return live_states(host, kind=None)
+
+    freed, append = threading.Event(), Outbox.append
+    output = edge_node(broker, tmp_path, max_delay="300ms", timeout="60s")
+    quick = replace(info("air"), period_ns=200_000_000)
+    async with publishing(output):
+        output.describe([quick], [])
+        await eventually(lambda: host.messages("DBIRTH"))
+        output.offer(tick(1))
+        await eventually(lambda: (1, 192) in said() and counter(output, "sent_total"))
+        monkeypatch.setattr(Outbox, "append", lambda *arguments: freed.wait(120) and append(*arguments))
+        try:
+            broker.freeze()
+            output.offer(tick(2))
+            if occasion == "rebirth":
+                output.describe([quick, info("coal")], [])
+            await asyncio.sleep(1.5)  # Longer than a result lasts.
+            broker.thaw()
+            await eventually(lambda: said()[-1] == (None, 0))
+        finally:
+            freed.set()
+    assert (2, 192) not in said()
 
 
 async def test_the_backlog_of_the_first_release_is_sent_and_the_fields_that_it_lacks_are_bad(broker, host, tmp_path):

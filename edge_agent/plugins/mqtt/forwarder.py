@@ -55,6 +55,9 @@ class Dialect(Protocol):
     async def begin(self, session: Session, wake: asyncio.Event) -> None:
         """Return when results may be sent. Set `wake` when `preamble` has something new."""
 
+    def owes_present(self) -> bool:
+        """Whether the preamble would give a result as live."""
+
     def preamble(self) -> Iterable[Message]:
         """What must be sent before any further message. May end the session with LinkLostError."""
 
@@ -195,6 +198,8 @@ class Forwarder:
         try:
             while True:
                 self._wake.clear()
+                if self._dialect.owes_present():
+                    await session.answered_since(monotonic_ns())
                 preamble = iter(self._dialect.preamble())
                 while messages := list(islice(preamble, _PREAMBLE_PART)):
                     await self._send(session, messages)

@@ -53,6 +53,9 @@ class _JsonTopics:
         self._online = False
         self._outdated.update(self._alarms)
 
+    def owes_present(self) -> bool:
+        return False
+
     def preamble(self) -> list[Message]:
         messages = [] if self._online else [Message(self._status_topic, b"online", retain=True)]
         if self._retain_alarms:

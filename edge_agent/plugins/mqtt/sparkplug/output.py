@@ -138,6 +138,9 @@ class _EdgeNode:
             wake.clear()
             await wake.wait()
 
+    def owes_present(self) -> bool:
+        return self._birth_due or bool(self._overdue())
+
     def preamble(self) -> Iterator[Message]:
         if self.host_fault:
             raise LinkLostError(self.host_fault)
@@ -201,11 +204,14 @@ class _EdgeNode:
         if (latest := self._latest.get(sensor)) and format_time(latest[0].time_ns) != tick_time:
             self._unsaid_ns[sensor] = latest[1]
 
+    def _overdue(self) -> list[str]:
+        overdue_ns = time.monotonic_ns() - self._max_delay_ns
+        return [sensor for sensor, since_ns in self._unsaid_ns.items() if since_ns <= overdue_ns]
+
     def _catch_up(self) -> list[Message]:
         """A host holds the last live value. So where a result has missed its turn, the present is said unstored."""
         messages = []
-        overdue_ns = time.monotonic_ns() - self._max_delay_ns
-        for sensor in [sensor for sensor, since_ns in self._unsaid_ns.items() if since_ns <= overdue_ns]:
+        for sensor in self._overdue():
             del self._unsaid_ns[sensor]
             if device := self._devices.get(sensor):
                 payload = _payload()
