@@ -83,10 +83,11 @@ class _Slot:
         else:
             self.output.announce(item)
 
-    async def close(self) -> None:
+    async def close(self, stopping: bool) -> None:
+        """A reload waits out a disk that hangs, because the next output cannot open a file that this one holds."""
         task, self.task = self.task, None
         try:
-            async with asyncio.timeout(CLOSE_WITHIN_S):
+            async with asyncio.timeout(CLOSE_WITHIN_S if stopping or not self.blueprint.stores else None):
                 if task:
                     task.cancel()
                     await asyncio.wait([task])
@@ -195,7 +196,7 @@ class Supervisor:
 
     async def close(self) -> None:
         """The outputs take their leave. The sources end with the task group."""
-        await self._close(self._open)
+        await self._close(self._open, stopping=True)
 
     def links(self, now_ns: int) -> dict[str, str | None]:
         """Why each connection is down, or None. The sampler does not know of one that has no tags."""
@@ -253,10 +254,10 @@ class Supervisor:
             await slot.output.open()
             self._open.append(slot)
 
-    async def _close(self, slots: Iterable[_Slot]) -> None:
+    async def _close(self, slots: Iterable[_Slot], *, stopping: bool = False) -> None:
         closing = [slot for slot in slots if slot in self._open]
         self._open = [slot for slot in self._open if slot not in closing]
-        await asyncio.gather(*(slot.close() for slot in closing))
+        await asyncio.gather(*(slot.close(stopping) for slot in closing))
 
     async def _bring_back(self) -> None:
         outputs = dict(self.plan.outputs)

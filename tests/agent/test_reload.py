@@ -6,10 +6,12 @@ import json
 import os
 import shutil
 import socket
+import threading
 
 import aiohttp
 import pytest
 
+from edge_agent.agent import supervisor
 from edge_agent.commissioning.preflight import preflight
 from edge_agent.config.load import load_setup
 from edge_agent.errors import InputError
@@ -18,6 +20,7 @@ from edge_agent.plugins.dashboard.board import Board
 from edge_agent.plugins.mqtt.source import MqttSource
 from edge_agent.storage.audit import append_audit
 from edge_agent.storage.model_file import load_model
+from edge_agent.storage.outbox import Outbox
 from tests.peers.loopback import eventually, free_port
 
 
@@ -119,6 +122,26 @@ async def test_results_queued_in_an_outage_survive_a_refused_reload_and_a_replac
         mill.save()
         assert (await agent.ask("reload"))["changes"] == {"outputs_changed": ["mqtt", "recorder"]}
         broker.thaw()
+        await agent.next()
+        made = {result.fields()["time"] for result in agent.results()}
+        await eventually(lambda: made <= {message["time"] for message in mill.heard() + mill.heard("mill/backfill")})
+        assert no_gap(mill)
+
+
+async def test_a_reload_waits_for_a_disk_that_hangs_and_loses_no_result(mill, running, monkeypatch):
+    hung, freed, close = threading.Event(), threading.Event(), Outbox.close
+    monkeypatch.setattr(Outbox, "close", lambda outbox: (hung.set(), freed.wait(120), close(outbox)))
+    async with running(mill.save()) as agent:
+        await eventually(mill.heard)
+        mill.config["publish"]["mqtt"]["max_backlog"] = "20MB"
+        mill.save()
+        with monkeypatch.context() as impatient:
+            impatient.setattr(supervisor, "CLOSE_WITHIN_S", 0.05)
+            reloading = asyncio.create_task(agent.ask("reload"))
+            await eventually(hung.is_set)
+            await asyncio.wait([reloading], timeout=1)
+        freed.set()
+        assert (await reloading)["changes"] == {"outputs_changed": ["mqtt"]}
         await agent.next()
         made = {result.fields()["time"] for result in agent.results()}
         await eventually(lambda: made <= {message["time"] for message in mill.heard() + mill.heard("mill/backfill")})
