@@ -132,7 +132,10 @@ def _untold(output: Output, logs: Logs, views: list[Shown], history: History) ->
 
 def _may_differ(history: History, output: Output, told_s: list[float], agreed_s: float, shown: Shown) -> bool:
     """A change that dies in memory leaves the two apart, and the next start must put MQTT right."""
-    if _dies(history, output, shown.from_s) or _dies(history, output, shown.to_s):
+    # What the last tick changed on a full disk waits for the next, even if there is room by the time it is shown.
+    tick_s = shown.from_s - history.pace.period_s
+    full_s = [max(began_s, tick_s) for began_s, _ in history.full_disk.meeting(tick_s, shown.from_s)]
+    if any(_dies(history, output, at_s) for at_s in (shown.from_s, shown.to_s, *full_s)):
         return True
     if output is Output.MQTT:
         # It cannot if the last change was sent and never stored.
