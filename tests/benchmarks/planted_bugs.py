@@ -177,7 +177,7 @@ RUNS = [
         },
     ),
     (
-        plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=0.3, lasts=25),
+        plan(8, Target.HARD_SENSOR, Kind.WRONG, pause=0.3, lasts=25),
         {
             a_shelving_is_not_announced: ["Alarm states that MQTT was not told"],
             the_recorder_drops_raised_alarms: ["Alarm changes lost from recorder"],
@@ -192,7 +192,7 @@ RUNS = [
         },
     ),
     (
-        plan(2, Target.HARD_SENSOR, Kind.WRONG, pause=0.3, lasts=25),
+        plan(8, Target.HARD_SENSOR, Kind.WRONG, pause=0.3, lasts=25),
         {
             an_acknowledgement_is_not_kept: ["Looks at `status` that missed a confirmed action"],
             write_back_repeats_its_first_value: ["Old result, given as live and good"],
