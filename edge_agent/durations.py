@@ -49,13 +49,18 @@ def to_ns(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
+def is_date(text: str) -> bool:
+    """Whether ISO text has no time of day."""
+    return len(text) <= len("2026-03-14")
+
+
 def parse_time_ns(text: str, zone: tzinfo, *, latest: bool = False) -> int:
     """The earliest or the latest instant that ISO text can mean. Raises ValueError.
 
     A date alone is that whole day, and a time in the hour that daylight saving repeats is both.
     """
     moment = datetime.fromisoformat(text)
-    if latest and len(text) <= len("2026-03-14"):
+    if latest and is_date(text):
         moment = datetime.combine(moment, datetime.max.time())
     readings = [to_ns(moment.replace(tzinfo=moment.tzinfo or zone, fold=fold)) for fold in (0, 1)]
     return max(readings) if latest else min(readings)

@@ -11,12 +11,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 from structlog.testing import capture_logs
 
 from edge_agent.agent.control.address import socket_address
 from edge_agent.cli.reference import taken_at
+from edge_agent.cli.time_options import parse_moment
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.errors import InputError
 from tests.peers.agent import write_config
@@ -125,9 +127,23 @@ def test_a_samples_time_is_local_unless_it_says_otherwise(berlin):
         "40 min ago": "2027-01-15T07:20",
     }.items():
         assert format_time(taken_at(written, now_ns)).startswith(utc)
-    for written in ("2026-10-25 02:30", "01/02/2027 08:00", "2027-01-15", "25:00", "1430"):
+    for written in ("2026-10-25 02:30", "2026-03-29 02:30", "01/02/2027 08:00", "2027-01-15", "25:00", "1430"):
         with pytest.raises(InputError, match="--at"):
             taken_at(written, now_ns)
+
+
+def test_a_time_that_daylight_saving_skips_or_repeats_is_refused_with_the_cause():
+    def utc(text, zone="Europe/Berlin", **how):
+        return format_time(parse_moment("--from", text, ZoneInfo(zone), **how)(0))[:16]
+
+    with pytest.raises(InputError, match="--from 2026-03-29 02:30 does not exist, because the clocks went forward"):
+        utc("2026-03-29 02:30")
+    with pytest.raises(InputError, match="came twice, because the clocks went back") as refusal:
+        utc("2026-10-25 02:30")
+    assert [utc(text) for text in str(refusal.value).split('"')[1::2]] == ["2026-10-25T00:30", "2026-10-25T01:30"]
+    assert utc("2026-03-29 03:00") == "2026-03-29T01:00"
+    assert utc("2026-10-25 02:30", latest=True) == "2026-10-25T01:30"  # A calibration is trusted once it is sure.
+    assert utc("2026-09-06", "America/Santiago") == "2026-09-06T04:00"  # That day has no midnight.
 
 
 async def test_the_agent_is_reached_by_a_long_path_and_whatever_became_of_its_config(mill, running):
