@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from edge_agent.cli.operating import CommentOption, ConfigArgument, number, tell
+from edge_agent.cli.time_options import require_one_instant
 from edge_agent.durations import parse_duration_ns, to_datetime, to_ns
 from edge_agent.errors import InputError
 
@@ -35,10 +36,15 @@ def command(
     taken_ns = taken_at(at, time.time_ns())
     record = tell(config, "reference", sensor=sensor, sample=number("VALUE", value), taken_ns=taken_ns, comment=comment)
     effect = f"The correction goes from {record['old_bias']:+.3g} to {record['bias']:+.3g}."
-    if record["waits"]:
+    if record["fate"] == "waits":
         effect = (
             "The inputs were abnormal then, and an error from a blockage or a wrong input must not be learnt. Such"
             " samples count only once the change has lasted two days, or after `edge-agent accept`."
+        )
+    elif record["fate"] == "left_out":
+        effect = (
+            "It is not learnt from, because it was taken at the start or end of a fault in the inputs, or in one that"
+            " is over. Take another once they are steady."
         )
     elif record["new_normal"]:
         effect += " Samples have borne the estimate out in the new conditions, which now count as normal."
@@ -66,9 +72,5 @@ def taken_at(written: str, now_ns: int) -> int:
             moment = datetime.fromisoformat(text)
     if moment is None:
         raise InputError(f'--at: "{written}" is not a time. Write 14:30, "2026-03-14 14:30", "40min ago" or now.')
-    if moment.tzinfo is None and moment.timestamp() != moment.replace(fold=1).timestamp():
-        raise InputError(
-            f"--at: the clocks were changed at {written}, so it can mean two moments. Add its offset from UTC,"
-            f' as in "{moment.astimezone().isoformat(" ", "minutes")}".'
-        )
+    require_one_instant(f"--at {written}", moment)
     return to_ns(moment.astimezone())

@@ -257,12 +257,12 @@ def test_a_blockage_is_not_learnt_so_the_estimate_is_right_when_it_has_gone(run,
     good = trace.rows["quality"] == Quality.GOOD
     assert not good[400:1500].any() and good[1800:].all() and error(trace, columns["flow"], 1600) < 0.35
     assert "drift" not in {alarm.cause for alarm in trace.alarms}
-    assert [notice.details["waits"] for notice in trace.notices[2:7]] == [True] * 5
+    assert [notice.details["fate"] for notice in trace.notices[2:7]] == ["waits"] * 5
 
 
 def test_a_modest_change_that_lasts_two_days_is_learnt():
     trace = hourly(sampled(blocked(1500, 0.94), every=24))
-    assert [notice.details["waits"] for notice in trace.notices[8:12]] == [False, True, True, False]
+    assert [notice.details["fate"] for notice in trace.notices[8:12]] == ["learnt", "waits", "waits", "learnt"]
     assert set(trace.rows["quality"][1200:1500]) == {Quality.GOOD}
     assert any(notice.details["new_normal"] for notice in trace.notices)
 
@@ -303,7 +303,7 @@ def test_a_sample_is_not_kept_beside_a_mean_from_before_the_fault():
     columns["dp"][500:] *= 1.08
     watch = Watch(columns)  # With no reference tag, the inputs are kept as means of five minutes.
     (notice,) = watch.do(AddReference, 600, sample=54.0, taken_ns=moment(599).time_ns).notices
-    assert notice.details["waits"] and not len(watch.engine.point("mill").estimator.learner.waiting)
+    assert notice.details["fate"] == "left_out" and not len(watch.engine.point("mill").estimator.learner.waiting)
 
 
 def test_nor_is_it_learnt_from_where_it_happens_to_agree_with_that_mean():
@@ -312,7 +312,15 @@ def test_nor_is_it_learnt_from_where_it_happens_to_agree_with_that_mean():
     watch, taken_ns = Watch(columns), moment(599).time_ns
     mean = watch.do(AddReference, 600, sample=54.0, taken_ns=taken_ns).notices[0].details["estimate"]
     (notice,) = watch.do(AddReference, 600, sample=mean + 0.1, taken_ns=taken_ns).notices
-    assert notice.details["waits"] and not len(watch.engine.point("mill").estimator.learner.samples)
+    assert notice.details["fate"] == "left_out" and not len(watch.engine.point("mill").estimator.learner.samples)
+
+
+def test_a_sample_from_a_fault_that_is_over_is_not_said_to_wait():
+    columns = blocked(1500, 0.85, end=900)
+    watch = Watch(columns)
+    (notice,) = watch.do(AddReference, 1500, sample=columns["flow"][800], taken_ns=moment(800).time_ns).notices
+    learner = watch.engine.point("mill").estimator.learner
+    assert (notice.details["fate"], len(learner.samples), len(learner.waiting)) == ("left_out", 0, 0)
 
 
 def test_one_wrong_sample_counts_once_however_often_it_is_tried():

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, cast
 
 import numpy as np
@@ -33,6 +34,12 @@ _INTERVAL_STEP, _HITS_PER_MISS = 0.15, 24
 _INTERVAL_SCALES = 0.3, 10.0
 
 
+class Fate(StrEnum):
+    LEARNT = "learnt"
+    WAITS = "waits"  # It was taken during a fault in the inputs, and counts if that proves a lasting change.
+    LEFT_OUT = "left_out"  # It was taken at the edge of such a fault, or in one that has ended. It never counts.
+
+
 @dataclass(frozen=True, slots=True)
 class Scored:
     """One sample, beside what was published for the time at which it was taken."""
@@ -44,7 +51,7 @@ class Scored:
     half_interval: float
     old_bias: float  # The correction of that moment's estimate, without and with this sample.
     bias: float
-    waits: bool = False  # It was taken during a fault in the inputs, and has not been learnt from.
+    fate: Fate = Fate.LEARNT
     new_normal: bool = False  # With it, conditions that were abnormal became normal.
 
 
@@ -136,16 +143,15 @@ class Learner:
         if len(same):
             self._drop(int(same[0]))
             self._weigh()
-        blurred = self._recall.is_blurred(taken_ns)
-        waits = blurred or self._offer(value, taken_ns, then, is_reference=True, again=bool(len(same)))
-        return self._scored(value, taken_ns, then, old_bias, waits)
+        fate = self._offer(value, taken_ns, then, is_reference=True, again=bool(len(same)))
+        return self._scored(value, taken_ns, then, old_bias, fate)
 
-    def _scored(self, value: float, taken_ns: int, then: Floats, old_bias: float, waits: bool) -> Scored:
+    def _scored(self, value: float, taken_ns: int, then: Floats, old_bias: float, fate: Fate) -> Scored:
         hard = None if math.isnan(then[HARD]) else float(then[HARD])
         published = float(then[VALUE]), float(then[RAW]), hard, float(then[HALF])
         newest = self.samples[-1:]
-        new_normal = not waits and bool((newest["vouched"] & newest["abnormal"]).any())
-        return Scored(float(value), *published, old_bias, self._bias_at(then, taken_ns), waits, new_normal)
+        new_normal = fate is Fate.LEARNT and bool((newest["vouched"] & newest["abnormal"]).any())
+        return Scored(float(value), *published, old_bias, self._bias_at(then, taken_ns), fate, new_normal)
 
     def add_hard_sensor(self, now_ns: int) -> Scored | None:
         """Its reading at this tick, soon after a calibration. One that is still far off was not put right."""
@@ -197,21 +203,24 @@ class Learner:
     def _coincide(self, times_ns: Any, taken_ns: int) -> Any:
         return abs(times_ns - taken_ns) < min(self._plan.period_ns, SECOND_NS)
 
-    def _offer(self, value: float, taken_ns: int, then: Floats, *, is_reference: bool, again: bool = False) -> bool:
-        """Returns whether the sample has to wait."""
+    def _offer(self, value: float, taken_ns: int, then: Floats, *, is_reference: bool, again: bool = False) -> Fate:
+        if self._recall.is_blurred(taken_ns):
+            return Fate.LEFT_OUT
         normal_ns = self._normal_ns
         # A blockage that grows slowly is followed without a miss, so the size of the whole correction counts too.
         large = not self._is_modest(value, then[RAW], then[HALF])
         if then[WHY] < Why.UNFAMILIAR or not (large or self._waiting.misses(value, then, normal_ns)):
             self._add(value, taken_ns, then, is_reference=is_reference, again=again)
-            return False
+            return Fate.LEARNT
+        if taken_ns <= normal_ns:
+            return Fate.LEFT_OUT
         self._waiting.add(value, taken_ns, then, is_reference, normal_ns)
         waiting, thens = self._waiting.since(normal_ns)
         modest = self._is_modest(waiting["value"], thens[:, RAW], thens[:, HALF])
         if modest.sum() < 2 or np.ptp(waiting["taken_ns"][modest]) < LASTING_NS:
-            return True
+            return Fate.WAITS
         self._release()
-        return False
+        return Fate.LEARNT
 
     def _release(self) -> None:
         for waiter, then in zip(*self._waiting.since(self._normal_ns), strict=True):

@@ -145,9 +145,11 @@ const readings = (answer, stage, sensor) =>
 
 function sample(sensor, give) {
   function report(answer) {
-    const effect = answer.waits
-      ? "It is set aside, because the inputs were abnormal then."
-      : `The correction goes from ${signed(answer.old_bias, sensor.span)} to ${amount(answer.bias, sensor, signed)}.`;
+    const effect = {
+      learnt: `The correction goes from ${signed(answer.old_bias, sensor.span)} to ${amount(answer.bias, sensor, signed)}.`,
+      waits: "It is set aside, because the inputs were abnormal then.",
+      left_out: "It is not learnt from, because the inputs were abnormal then. Take another once they are steady.",
+    }[answer.fate];
     const entered = `Entered ${amount(answer.sample, sensor)} for ${instant(answer.taken)}, when the estimate was ${amount(answer.estimate, sensor)}.`;
     return `${entered} ${effect}${answer.new_normal ? " The new conditions now count as normal." : ""}`;
   }
