@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from edge_agent.cli.operating import CauseArgument, CommentOption, ConfigArgument, SensorArgument, show_alarms, tell
-from edge_agent.errors import InputError, did_you_mean
+from edge_agent.errors import InputError
 
 
 def command(
@@ -27,6 +27,4 @@ def command(
     answer = tell(config, "ack", sensor=sensor, cause=cause, everything=everything, link=link, comment=comment)
     show_alarms(answer["alarms"])
     if not answer["alarms"]:
-        if link is not None and link not in (links := tell(config, "status")["links"]):
-            raise InputError(f'--link: there is no connection "{link}". {did_you_mean(link, links)}')
         typer.echo("No alarm is waiting to be acknowledged.")

@@ -19,7 +19,7 @@ from edge_agent.core.alarms.alarm import AlarmState
 from edge_agent.core.roles import Role, User
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import format_duration, format_time
-from edge_agent.errors import InputError
+from edge_agent.errors import InputError, did_you_mean
 from edge_agent.storage.model_file import load_model
 from edge_agent.waking import expiry_clock_ns
 
@@ -136,6 +136,10 @@ class Commands:
     async def _operate(self, kind: type[Action], user: str, /, **arguments: Any) -> Answer:
         (action,) = TypeAdapter(tuple[kind], config=_FINITE).validate_python([arguments])  # type: ignore[valid-type]
         alarms, notices = await self._agent.operations.operate(action, user)
+        link = arguments.get("link")
+        # Only if there were no alarms, since those of a connection outlast the reload that removes it.
+        if link is not None and not alarms and link not in (links := self._agent.vitals().links):
+            raise InputError(f'There is no connection "{link}". {did_you_mean(link, links)}')
         noted = {"sensor": notices[0].sensor, **notices[0].details} if notices else {}
         return noted | {"alarms": [alarm.fields() for alarm in alarms]}
 
