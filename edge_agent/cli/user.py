@@ -34,14 +34,14 @@ def command(
     """
     from edge_agent.agent.access import editing
     from edge_agent.config.load import load_config
-    from edge_agent.storage.users import check_name, hash_password, read_users
+    from edge_agent.storage.users import check_name, had_store, hash_password, read_users
 
     if (name is None) != (job is Job.LIST):
         raise InputError("`user list` takes no name." if name is not None else "Name the user after the config.")
     if (role is not None) != (job in (Job.ADD, Job.ROLE)):
         raise InputError("--role goes with `user add` and `user role`." if role else f"Add --role {'|'.join(Role)}.")
     state_dir = load_config(config).state_dir
-    users = read_users(state_dir, expected=False if job is Job.ADD else None)
+    users = read_users(state_dir, must_exist=job is not Job.ADD and had_store(state_dir))
     if name is None:
         width = max((len(user.name) for user in users.values()), default=0)
         lines = [f"{one.name:{width}}  {one.role:8}  changed {one.changed[:10]}" for _, one in sorted(users.items())]

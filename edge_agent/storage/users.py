@@ -1,6 +1,7 @@
 """The users of the dashboard and the OPC UA server, and their passwords. Every call blocks."""
 
 import json
+import os
 import re
 import shlex
 import unicodedata
@@ -59,8 +60,13 @@ def is_password(user: User, password: str) -> bool:
         return False
 
 
-def read_users(state_dir: Path, *, expected: bool | None = None) -> dict[str, User]:
-    """By `key_of` their names. Raises InputError, also if no store is found where one is expected, or once was."""
+def had_store(state_dir: Path) -> bool:
+    """Whether users were ever kept here."""
+    return os.path.lexists(state_dir / _MARK_FILE)
+
+
+def read_users(state_dir: Path, *, must_exist: bool = False) -> dict[str, User]:
+    """By `key_of` their names. Raises InputError."""
     path = state_dir / USERS_FILE
     try:
         stored = json.loads(path.read_bytes())
@@ -74,7 +80,7 @@ def read_users(state_dir: Path, *, expected: bool | None = None) -> dict[str, Us
         ) from None
     except OSError as error:
         if isinstance(error, FileNotFoundError) and not path.is_symlink():
-            if expected or (expected is None and (state_dir / _MARK_FILE).exists()):
+            if must_exist:
                 raise InputError(f"{path} is gone. Restore it from a backup, or add the users again.") from None
             return {}
         raise InputError(f"{path}: cannot read the users: {error.strerror}. Restore it from a backup.") from None
@@ -95,7 +101,7 @@ def write_users(state_dir: Path, users: Iterable[User]) -> None:
 
 def mark_store(state_dir: Path) -> None:
     """If there is one, so that its loss will be noticed after a restart too. Raises OSError."""
-    if not (state_dir / _MARK_FILE).exists() and (state_dir / USERS_FILE).exists():
+    if not had_store(state_dir) and (state_dir / USERS_FILE).exists():
         write_atomically(state_dir / _MARK_FILE, b"")
 
 

@@ -78,7 +78,7 @@ def _editing(state_dir: Path, action: str, **details: str) -> Iterator[dict[str,
             folder = os.open(state_dir, os.O_RDONLY)
             held.callback(os.close, folder)
             fcntl.flock(folder, fcntl.LOCK_EX)  # Or one of two commands at once would be lost.
-            users = read_users(state_dir, expected=False)
+            users = read_users(state_dir)
             yield users
             write_users(state_dir, users.values())
             try:

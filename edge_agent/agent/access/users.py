@@ -11,7 +11,7 @@ from edge_agent.agent.reporting.warnings import Warnings
 from edge_agent.core.roles import User
 from edge_agent.errors import InputError
 from edge_agent.ports import TooManyAttempts
-from edge_agent.storage.users import is_password, key_of, mark_store, read_users
+from edge_agent.storage.users import had_store, is_password, key_of, mark_store, read_users
 
 _READ_EVERY_S = 1.0
 _MOST_WAITING, _MOST_WAITING_OF_ONE_ADDRESS = 64, 8
@@ -55,7 +55,7 @@ class StoredUsers:
     def _read(self) -> dict[str, User]:
         with suppress(OSError):  # A full disk must not shut the users out.
             mark_store(self._state_dir)  # One that was copied here has no mark yet.
-        return read_users(self._state_dir, expected=self.exist or None)
+        return read_users(self._state_dir, must_exist=self.exist or had_store(self._state_dir))
 
     async def sign_in(self, name: str, password: str, address: str) -> User | None:
         name = key_of(name[:_LONGEST_NAME])

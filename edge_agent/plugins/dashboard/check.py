@@ -8,12 +8,12 @@ from edge_agent.findings import Finding, Verdict, check_port
 from edge_agent.phrases import counted
 from edge_agent.plugins.dashboard import tls
 from edge_agent.plugins.dashboard.settings import Dashboard
-from edge_agent.storage.users import read_users
+from edge_agent.storage.users import had_store, read_users
 
 
 def check_host(settings: Dashboard, state_dir: Path) -> Iterator[Finding]:
     try:
-        users = read_users(state_dir)
+        users = read_users(state_dir, must_exist=had_store(state_dir))
         remark = counted(len(users), "user") if users else "read-only until `edge-agent user add`"
     except InputError as error:
         users, remark = {}, "its users are unknown"
