@@ -45,6 +45,8 @@ _MOST_HELD = 20_000  # Alarm changes that wait in memory for a failing disk.
 _FAILURES = *UNREADABLE, OSError
 # SQLite has no checksums, and a count that damage had lowered would give a `seq` twice. So this series holds their sum.
 _SUM = ""
+# The first release does not renew the sum. After a rollback to it, a stale one would pass for damage.
+_VOID_SUM = "CREATE TRIGGER IF NOT EXISTS stale AFTER UPDATE ON state BEGIN DELETE FROM counts WHERE series = ''; END"
 _TABLES = """
     CREATE TABLE results (id INTEGER PRIMARY KEY, messages INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE TABLE alarms (id INTEGER PRIMARY KEY, messages INTEGER NOT NULL, body BLOB NOT NULL);
@@ -211,6 +213,7 @@ class Outbox:
         try:
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
             prepare(db, FORMAT, _TABLES, pragmas)
+            db.execute(_VOID_SUM)
             self.waiting, self._inode = _state(db)[2], self.path.stat().st_ino
         except OtherVersionError as error:
             db.close()
@@ -273,6 +276,7 @@ class Outbox:
         return True
 
     def _write_state(self, db: sqlite3.Connection, waiting: int) -> None:
+        db.execute("UPDATE state SET last_id = ?, skipped = ?, waiting = ?", (self.last_id, self._skipped, waiting))
         counts = self._unsaved | {_SUM: self._counted + self.last_id + self._skipped + waiting}
         if self._counts_void:
             db.execute("DELETE FROM counts")
@@ -281,7 +285,6 @@ class Outbox:
         if self._unsaved_states:
             db.execute("REPLACE INTO told SELECT key, value FROM json_each(?)", (json.dumps(self._unsaved_states),))
             db.execute("DELETE FROM told WHERE state IS NULL")
-        db.execute("UPDATE state SET last_id = ?, skipped = ?, waiting = ?", (self.last_id, self._skipped, waiting))
 
     def _trim(self, db: sqlite3.Connection) -> int:
         dropped = 0

@@ -194,6 +194,17 @@ def test_a_count_that_was_lowered_gives_no_number_twice(tmp_path):
         assert numbers(backlog(outbox)) == [1, 2, 3, 4]
 
 
+def test_a_file_that_the_first_release_wrote_to_after_a_rollback_is_not_damaged(tmp_path):
+    with closing(opened(tmp_path)) as outbox:
+        add(outbox, 3)
+    with closing(sqlite3.connect(outbox.path)) as db, db:  # As it numbers a result that is delivered at once.
+        db.execute("REPLACE INTO counts VALUES ('air', 4)")
+        db.execute("UPDATE state SET last_id = 4")
+    with closing(opened(tmp_path)) as outbox:
+        add(outbox)
+        assert numbers(backlog(outbox)) == [1, 2, 3, 5] and not outbox.loss
+
+
 def test_a_file_that_is_deleted_while_open_is_written_again_with_its_backlog(tmp_path):
     with closing(opened(tmp_path / "state")) as outbox:
         add(outbox, 3)
