@@ -119,6 +119,12 @@ def test_telegraf_gives_a_status_as_text(text, quality):
     assert state(telegraf({"dp": 3}, Quality=text), format="telegraf", item="dp")[0] is quality
 
 
+@pytest.mark.parametrize(("code", "quality"), [(192, GOOD), (0, BAD), ("0", BAD), (24, BAD), (64, BAD)])
+def test_a_bare_code_that_telegraf_relays_is_not_taken_for_an_opc_ua_status(code, quality):
+    assert state(telegraf({"dp": 3, "quality": code}), format="telegraf", item="dp")[0] is quality
+    assert state(telegraf({"dp": 3, "quality": code}), format="telegraf", item="dp", good_quality=[code])[0] is GOOD
+
+
 def test_a_telegraf_node_that_fails_loses_its_field_and_turns_bad():
     bench = Bench(dp={"format": "telegraf", "item": "dp"}).hear(telegraf({"dp": 3, "Quality": "OK (0x0)"}, id="a"))
     assert bench.hear(telegraf({"Quality": "Bad (0x80000000)"}, id="b")).good() == {"dp": 3}

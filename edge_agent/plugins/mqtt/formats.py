@@ -11,9 +11,7 @@ from edge_agent.tags import Quality
 class Sample(NamedTuple):
     """One value in a message, with all as it was written."""
 
-    names: tuple[
-        str, ...
-    ]  # What `item` may call it, best first. With none, it is a word on everything from its origin.
+    names: tuple[str, ...]  # What `item` may call it, best first. With none, it speaks for all from its origin.
     value: Any
     time: Any = ABSENT
     marks: tuple[Any, ...] = ()  # Of quality. The worst counts, and none means good.
@@ -113,6 +111,11 @@ def _telegraf(document: Any) -> Iterator[Sample]:
                 yield whole
 
 
+def _telegraf_quality(mark: Any) -> Quality:
+    """Its OPC UA inputs write a status as text. A bare number is relayed from elsewhere, and may be OPC DA's."""
+    return plain_quality(mark) if word_of(mark).strip().isdigit() else _status_quality(mark)
+
+
 def _pubsub(document: Any) -> Iterator[Sample]:
     """OPC 10000-14's JSON with or without each of its headers, and OPC Publisher's older samples."""
     for network in _objects(document):
@@ -198,7 +201,7 @@ class Format(NamedTuple):
 FORMATS = {
     "kepware": Format(_kepware, plain_quality),
     "siemens-databus": Format(_databus, _databus_quality, _databus_names_topic, _databus_names),
-    "telegraf": Format(_telegraf, _status_quality),
+    "telegraf": Format(_telegraf, _telegraf_quality),
     "opcua-pubsub": Format(_pubsub, _status_quality),  # Last, since without its headers it is any object.
 }
 
