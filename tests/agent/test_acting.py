@@ -139,9 +139,10 @@ async def test_a_lost_link_is_acknowledged_for_all_its_sensors_and_for_no_other_
         said = render(await agent.ask("status"), Path("unit.yaml"))
         assert '2 alarms from the loss of "broker": ACTIVE' in said and said.count("To acknowledge") == 1
         assert "ack unit.yaml --link broker" in said
-        for link, sensors in (("dcs", []), ("broker", ["mill", "twin"])):
-            _, answer = await otto.act("ack", sensor=None, everything=True, link=link)
-            assert [alarm["sensor"] for alarm in answer["alarms"]] == sensors
+        _, answer = await otto.act("ack", sensor=None, everything=True, link="dcs")
+        assert 'There is no connection "dcs"' in answer["error"]
+        _, answer = await otto.act("ack", sensor=None, everything=True, link="broker")
+        assert [alarm["sensor"] for alarm in answer["alarms"]] == ["mill", "twin"]
         assert agent.done() == [("otto", "alarm_acknowledged")] * 2
 
 
