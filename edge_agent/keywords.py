@@ -123,7 +123,8 @@ def _duration_ns(name: str, given: Any) -> int:
 def path_of(name: str, given: object) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"{name} is the path of a file, not {type(given).__name__}.")
-    return Path(given).expanduser()
+    # Path's own method raises for a name such as Excel's ~$export.xlsx.
+    return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
 def for_python(message: str, *groups: type) -> str:

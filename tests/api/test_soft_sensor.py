@@ -169,6 +169,7 @@ def test_options_in_pythons_own_types_mean_what_they_mean_as_text(tmp_path):
         (plant().flow, {}, "not Series"),
         ([], {}, "is empty"),
         ("nowhere.csv", {}, "Cannot read nowhere.csv"),
+        ("~$export.xlsx", {}, "Cannot read ~$export.xlsx"),
     ],
 )
 def test_a_slip_is_explained_in_pythons_terms(history, options, message):
