@@ -180,6 +180,17 @@ def test_a_reference_counts_once_however_the_export_fills_the_gaps(between):
     assert "pitot" not in learned(columns).tags
 
 
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_reference_that_holds_one_or_two_values_is_not_true_in_every_row(every):
+    pitot, logged = np.full(ROWS, np.nan), np.arange(every // 2, ROWS, every)
+    pitot[logged] = TRUE.mean()
+    with pytest.raises(InputError, match="only holds one from before"):
+        learned(history(0, pitot=pitot), reference="pitot")
+    pitot[logged[logged >= 605]] = TRUE[605]
+    dataset = learned(history(0, pitot=pitot), reference="pitot")
+    assert dataset.sensor_error.references.taken.tolist() == [605] and miss(dataset) < 0.004
+
+
 def test_a_reference_is_moved_back_by_its_delay_and_converted_to_the_targets_unit():
     columns = history(FOULING - 0.03, 15)
     columns["pitot"] = np.roll(columns["pitot"], 20) / 3.6

@@ -21,6 +21,7 @@ from edge_agent.training.sensor_error.curve import USUAL_REFERENCE_NOISE, Checks
 from edge_agent.training.sensor_error.yardstick import spread
 
 _MOST_SAMPLES = 3000
+_MOST_ALIKE = 20  # So many samples may be equal by chance.
 _NEAREST_SPACINGS = 3
 # Shares of the larger of reference and reading. No sensor stays in service so far out; a slipped decimal gives 0.9.
 _GROSS, _GROSS_THROUGHOUT = 0.65, 0.35
@@ -46,7 +47,7 @@ class References:
         return Checks(rows, errors, (fast - median_filter(fast, 25))[rows])
 
 
-def new_samples(table: Table, tag: str) -> Floats:
+def new_samples(table: Table, tag: str, *, is_reference: bool = False) -> Floats:
     """[T], NaN but where a measurement is new: an export may repeat it, join the dots, or write 0 between."""
     column = table.index(tag)
     values = np.where(
@@ -56,9 +57,13 @@ def new_samples(table: Table, tag: str) -> Floats:
         values[values == 0] = np.nan
     present = np.flatnonzero(np.isfinite(values))
     repeated, held = repeats(values[present])
+    same = np.diff(values[present], prepend=np.nan) == 0
+    if is_reference and same.sum() > max(len(same) / 2, _MOST_ALIKE):
+        # With few changes or none, it would pass for a coarse instrument, and each row for a true measurement.
+        repeated, held = same, True
     values[present[repeated]] = np.nan
-    if held:
-        values[0] = np.nan  # It was taken at some unknown time before the export began.
+    if held and present[0] < present[1] - present[0]:
+        values[present[0]] = np.nan  # It was taken at some unknown time before the export began.
     return values
 
 
@@ -67,7 +72,7 @@ def read_references(
 ) -> References:
     """`units` are the reference's and the target's. `usable` are the ticks with a reading worth comparing."""
     tag = options.reference or ""
-    samples = moved_back(new_samples(table, tag), table, options.reference_delay_ns)
+    samples = moved_back(new_samples(table, tag, is_reference=True), table, options.reference_delay_ns)
     taken = thinned(np.flatnonzero(np.isfinite(samples)), _MOST_SAMPLES)
     after = np.searchsorted(usable, taken).clip(1, len(usable) - 1)
     ticks = np.where(taken - usable[after - 1] < usable[after] - taken, usable[after - 1], usable[after])
@@ -75,7 +80,8 @@ def read_references(
     matched = np.abs(table.time_ns[ticks] - table.time_ns[taken]) <= reach_ns
     why = f'the plant was stopped, or "{options.target}" had no usable reading'
     if not matched.any():
-        found = f"at each of its {len(taken):,} samples {why}" if len(taken) else "it has no good sample"
+        none = "it has no good sample, or only holds one from before the export"
+        found = f"at each of its {len(taken):,} samples {why}" if len(taken) else none
         raise InputError(
             f'--reference "{tag}" cannot be used: {found}. Export a period with samples taken while the plant ran.'
         )
