@@ -191,6 +191,14 @@ def test_a_reference_that_holds_one_or_two_values_is_not_true_in_every_row(every
     assert dataset.sensor_error.references.taken.tolist() == [605] and miss(dataset) < 0.004
 
 
+@pytest.mark.parametrize(("traverses", "digits"), [(5, 9), (15, 2)])
+def test_lines_between_a_references_samples_are_not_taken_for_measurements(traverses, digits):
+    rows = np.linspace(0, ROWS - 1, traverses).astype(int)
+    with pytest.raises(InputError, match="export its raw values"):
+        learned(history(0, pitot=np.interp(np.arange(ROWS), rows, TRUE[rows]).round(digits)), reference="pitot")
+    assert miss(learned(history(pitot=TRUE.round(digits)), reference="pitot")) < 0.004
+
+
 def test_a_reference_is_moved_back_by_its_delay_and_converted_to_the_targets_unit():
     columns = history(FOULING - 0.03, 15)
     columns["pitot"] = np.roll(columns["pitot"], 20) / 3.6

@@ -26,6 +26,9 @@ _NEAREST_SPACINGS = 3
 # Shares of the larger of reference and reading. No sensor stays in service so far out; a slipped decimal gives 0.9.
 _GROSS, _GROSS_THROUGHOUT = 0.65, 0.35
 _OUTLYING_SD = 4.0
+# From each of so many samples to the next, a true reference makes at least this share of the plant's move.
+_PROBES, _FOLLOWED_SHARE = 100, 0.35
+_PLAIN_MOVE = 0.002  # Of the target's scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +110,11 @@ def screened(
             f" against {format_number(readings[worst])} at {tick_name(table, references.taken[worst])}."
             " Check the tag and its values. If its unit is another, give both with --unit."
         )
+    if _is_interpolated(values[believed], references.ticks[believed], comparison):
+        raise InputError(
+            f'"{references.tag}" hardly moves while "{target}" and its inputs do, so its rows are not all measurements.'
+            " If the export draws lines between the samples, export its raw values, with empty cells between them."
+        )
     if believed.sum() >= 3:
         checks = replace(references, believed=believed).checks(comparison)
         misses = checks.errors - checks.flutter / 2 - comparison.errors[checks.rows]
@@ -123,6 +131,16 @@ def screened(
             " That was taken for a slip and left out."
         )
     return replace(references, believed=believed)
+
+
+def _is_interpolated(values: Floats, ticks: Ints, comparison: Comparison) -> bool:
+    """Lines between few or rounded samples show no corners, but they miss the plant's moves."""
+    if len(values) < _PROBES:
+        return False
+    probes = thinned(np.arange(len(values)), _PROBES)
+    rows = np.searchsorted(comparison.ticks, ticks[probes])
+    plant = min(np.diff(series[rows]).std() for series in (comparison.readings, comparison.estimates))
+    return bool(plant > _PLAIN_MOVE * comparison.scale and np.diff(values[probes]).std() < _FOLLOWED_SHARE * plant)
 
 
 def _times(table: Table, ticks: Ints) -> str:
