@@ -134,7 +134,7 @@ class Operator:
             outcome = "unsaved" if reply["answer"].get("unsaved") else "confirmed"
         else:
             outcome = "refused" if "error" in reply else "unanswered"
-        if reply.get("answer", {}).get("fate") == "waits":  # The sample is set aside, and may rightly be dropped.
+        if reply.get("answer", {}).get("fate") in ("waits", "left_out"):  # The sample may rightly never be learnt.
             action = action._replace(sets={"samples": None})
         if action.command == "reload":
             self._rig.write_config(self._config, at_restart=self._config)
