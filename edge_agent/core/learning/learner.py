@@ -204,7 +204,8 @@ class Learner:
         return abs(times_ns - taken_ns) < min(self._plan.period_ns, SECOND_NS)
 
     def _offer(self, value: float, taken_ns: int, then: Floats, *, is_reference: bool, again: bool = False) -> Fate:
-        if self._recall.is_blurred(taken_ns):
+        # The hard sensor's sample is made from the same mean, so it fits even a blurred one.
+        if is_reference and self._recall.is_blurred(taken_ns):
             return Fate.LEFT_OUT
         normal_ns = self._normal_ns
         # A blockage that grows slowly is followed without a miss, so the size of the whole correction counts too.
