@@ -32,6 +32,18 @@ async def test_no_collection_walks_a_large_plant(monkeypatch):
         assert len(gc.get_objects()) < len(plant.items) / 5
 
 
+async def test_connections_that_are_lost_one_by_one_are_not_frozen(monkeypatch):
+    monkeypatch.setattr(collector, "_MOST_GROWTH", 1000)
+    lost = []
+    async with running(collector.keep_collections_short()):
+        for _ in range(30):
+            lost.append(weakref.ref(connection := Connection(500)))
+            gc.collect(1)  # It has lived for a while.
+            del connection
+            await asyncio.sleep(0.001)
+        assert not any(connection() for connection in lost)
+
+
 async def test_a_frozen_cycle_is_swept_once_memory_has_grown():
     async with running(collector.keep_collections_short()):
         await asyncio.sleep(0.01)

@@ -3,7 +3,7 @@
 A collection takes as long as there are objects to walk, and most of a large plant's are there for good. So once many
 have survived one, they are frozen: no later collection walks them, and they are still freed when nothing refers to
 them. Only those that die as a cycle stay, such as a lost connection's. They are swept, at the price of one long pause,
-once they have come to a good share of the memory.
+once they have come to a good share of the memory. The others are collected often, so that few dead ones are frozen.
 """
 
 import asyncio
@@ -45,5 +45,6 @@ async def _least_blocks() -> int:
     least = sys.maxsize
     for _ in range(_LOOKS):
         await asyncio.sleep(_LOOK_EVERY_S)
+        gc.collect()
         least = min(least, sys.getallocatedblocks())
     return least
