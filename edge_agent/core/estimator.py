@@ -24,6 +24,7 @@ from edge_agent.core.settings import SensorSettings
 from edge_agent.core.tick import trend
 from edge_agent.core.tick.adaptation import AdaptationState
 from edge_agent.core.tick.codes import NO_TAG, Suspect, Why
+from edge_agent.core.tick.conditions import Conditions
 from edge_agent.core.tick.correction import CorrectionState
 from edge_agent.core.tick.fitness import FitnessState
 from edge_agent.core.tick.inputs import InputState
@@ -150,6 +151,11 @@ class Estimator:
     def call_for_alarms(self) -> None:
         """At the next tick, whatever its conditions are."""
         self._spaces["row"]["conditions"] = -1
+
+    def hold_alarms(self) -> None:
+        """At the next tick no alarm's delay runs out, even one of no length."""
+        for cause in field_names(Conditions):
+            self._states["conditions"][cause]["timer"] = -2
 
     def reword(self, troubles: Mapping[str, str]) -> None:
         """Put the latest row's reason and suspect into words. `troubles` are its frame's reasons."""

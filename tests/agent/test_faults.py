@@ -16,7 +16,7 @@ from edge_agent.core.present import expires_ns
 from edge_agent.durations import SECOND_NS, format_time
 from edge_agent.errors import InputError
 from edge_agent.waking import expiry_clock_ns
-from tests.agent.models import PERIOD_NS
+from tests.agent.models import PERIOD_NS, flow_model
 from tests.peers.agent import AgentProcess, edge_agent
 from tests.peers.loopback import eventually, free_port
 from tests.peers.node_opcua_client import NodeOpcUaClient
@@ -270,6 +270,15 @@ async def test_an_hourly_sensor_shows_a_result_at_once_which_is_neither_a_tick_n
             == counters["recorder_ticks_total"] + counters["recorder_queued_ticks"]
             == on_the_hour
         )
+
+
+async def test_an_early_result_tells_of_no_alarm_that_was_not_raised(mill, running):
+    flow_model(mill.folder / "hasty.npz", period_ns=3600 * SECOND_NS, filter_ticks=1)
+    mill.config["sensors"]["mill"]["model"], mill.hard_error = "hasty.npz", 40
+    async with running(mill.save()) as agent:
+        early = await eventually(lambda: next((one for one in agent.results() if one.residual), None))
+        assert early.residual > early.limit
+        assert (early.drift == "alarm") == any(alarm.time_ns == early.time_ns for alarm in agent.alarms)
 
 
 async def test_a_start_that_is_refused_says_why_and_lets_go(mill, broker, running):

@@ -163,9 +163,11 @@ class TickLoop:
                 del self._unseen[sensor.name]
 
     def _on_a_copy(self, sensors: Sequence[SensorSettings]) -> Engine:
-        """A step between two ticks would shift the real engine's lags."""
+        """A step between two ticks would shift the real engine's lags. Nor may it tell of an alarm that none raised."""
         copy = Engine([])
         copy.restore({sensor.name: self._engine.point(sensor.name).snapshot() for sensor in sensors}, sensors)
+        for sensor in sensors:
+            copy.point(sensor.name).estimator.hold_alarms()
         return copy
 
 
