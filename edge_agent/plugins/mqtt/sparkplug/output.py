@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -139,7 +140,7 @@ class _EdgeNode:
             await wake.wait()
 
     def owes_present(self) -> bool:
-        return self._birth_due or bool(self._overdue())
+        return self._birth_due or self._overdue_in_ns() <= 0
 
     def preamble(self) -> Iterator[Message]:
         if self.host_fault:
@@ -204,14 +205,14 @@ class _EdgeNode:
         if (latest := self._latest.get(sensor)) and format_time(latest[0].time_ns) != tick_time:
             self._unsaid_ns[sensor] = latest[1]
 
-    def _overdue(self) -> list[str]:
-        overdue_ns = time.monotonic_ns() - self._max_delay_ns
-        return [sensor for sensor, since_ns in self._unsaid_ns.items() if since_ns <= overdue_ns]
+    def _overdue_in_ns(self) -> float:
+        """Until the first result misses its turn."""
+        return min(self._unsaid_ns.values(), default=math.inf) + self._max_delay_ns - time.monotonic_ns()
 
     def _catch_up(self) -> list[Message]:
         """A host holds the last live value. So where a result has missed its turn, the present is said unstored."""
-        messages = []
-        for sensor in self._overdue():
+        messages, overdue_ns = [], time.monotonic_ns() - self._max_delay_ns
+        for sensor in [sensor for sensor, since_ns in self._unsaid_ns.items() if since_ns <= overdue_ns]:
             del self._unsaid_ns[sensor]
             if device := self._devices.get(sensor):
                 payload = _payload()
@@ -228,8 +229,7 @@ class _EdgeNode:
             self._wake.set()
 
         if self._unsaid_ns and not self._reminder:
-            wait_ns = min(self._unsaid_ns.values()) + self._max_delay_ns - time.monotonic_ns()
-            self._reminder = asyncio.get_running_loop().call_later(wait_ns / SECOND_NS, due)
+            self._reminder = asyncio.get_running_loop().call_later(self._overdue_in_ns() / SECOND_NS, due)
 
     def _present(self, sensor: str) -> Fields:
         if sensor in self._latest and sensor in self._sensors:
