@@ -32,6 +32,8 @@ def main() -> None:
     given = parser.parse_args()
     if given.keep and given.keep.exists():
         parser.error(f"{given.keep} exists. Name a new folder.")
+    if "PYTHONHASHSEED" not in os.environ:  # The order of a set decides which of two writes comes first.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": str(given.seed)})
     began_s = time.monotonic()
     with tempfile.TemporaryDirectory(dir=None if given.run == "real" else simulated.scratch()) as scratch:
         try:

@@ -51,7 +51,7 @@ class Operator:
         if not (status := reply.get("answer")):
             self._soon(self._look)
             return
-        self.backlog = status["counters"]["mqtt_backlog"] + status["counters"]["sparkplug_backlog"]
+        self.backlog = sum(status["counters"].get(f"{kind}_backlog", math.inf) for kind in ("mqtt", "sparkplug"))
         sensors = {one["name"]: one for one in status["sensors"]}
         states = {(name, one["cause"]): one["state"] for name in sensors for one in sensors[name]["alarms"]}
         rig.note(Shown(Output.STATUS, asked_s, rig.now_s(), states))

@@ -12,6 +12,7 @@ from benchmarks.soak.truth import CLOCKS
 
 _COMMANDS = {"ack", "shelve", "unshelve", "reference", "forget", "promote", "rollback", "reload"}
 _COMMANDS |= {"begin_maintenance", "end_maintenance"}
+_SHOWN_SAMPLES = 10
 
 
 def checks(record: Record, history: History) -> Iterator[Check]:
@@ -47,15 +48,19 @@ def checks(record: Record, history: History) -> Iterator[Check]:
 
 def _undone(actions: list[Action], statuses: list[Status], history: History) -> Check:
     standing: dict[str, Action] = {}
-    breaches, looks = [], 0
+    breaches, looks, samples, older = [], 0, [], set()
     for event in sorted([*actions, *statuses], key=lambda event: (event.asked_s, event.answered_s)):
         if isinstance(event, Action):
             for fact, value in event.sets.items():
                 if event.outcome == "confirmed" and value is not None:
                     standing[fact] = event
+                    older = set(samples) if fact == "samples" else older
                 elif event.outcome != "refused" or event.command == "reload":  # A restart would read its file.
                     standing.pop(fact, None)
             continue
+        samples = event.facts["samples"]
+        if "samples" in standing and len(samples) == _SHOWN_SAMPLES and older.isdisjoint(samples):
+            del standing["samples"]  # All are newer, so it may be off the list.
         for fact, action in list(standing.items()):
             if event.answered_s < action.asked_s + action.lasts_s and not _loses_time(action, event, history):
                 looks += 1
