@@ -21,6 +21,11 @@ def return_memory() -> None:
     _call("malloc_trim", 0)
 
 
+def keep_one_heap() -> None:
+    """Before any thread starts. Or each keeps a heap of its own, whose free room no other can use."""
+    _call("mallopt", _M_ARENA_MAX, 1)
+
+
 def always_return_large_blocks() -> None:
     """Once it has freed a large block, glibc would keep one of that size in the heap of each thread that asks again."""
     _call("mallopt", _M_MMAP_THRESHOLD, _LARGE_BYTES)
@@ -36,7 +41,7 @@ def return_memory_after(columns: int, rows: int) -> None:
 @contextmanager
 def one_large_job() -> Iterator[None]:
     """For a process that ends with this job. Its objects are mostly its libraries', and its memory is in arrays."""
-    _call("mallopt", _M_ARENA_MAX, 1)  # Or each thread keeps a heap of its own, whose end is never returned.
+    keep_one_heap()
     atexit.register(gc.freeze)
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

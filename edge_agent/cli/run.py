@@ -33,7 +33,9 @@ def command(
     with _as_if_missing("rich", "greenlet", "scipy"):
         from edge_agent.agent.reporting.logs import configure_logs
         from edge_agent.agent.service import serve
+        from edge_agent.heap import keep_one_heap
 
+    keep_one_heap()
     configure_logs(log.value, verbose=verbose)
     asyncio.run(serve(config))
 
