@@ -88,7 +88,7 @@ class Splitter:
         return packets
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def _start(first: int, topic_bytes: int, further_bytes: int) -> bytes:
     """All that comes before the topic."""
     start, size = [first], 2 + topic_bytes + further_bytes
