@@ -12,7 +12,7 @@ from benchmarks.soak.schedule import Kind, Target
 
 RECOVERY = 10  # In units, from the end of an episode's last fault. A killed agent's start counts.
 LEVEL_MB = 2.0
-LEVEL_BLOCKS = 5000  # Their floor wanders by nearly as much, with the results that the dashboard keeps.
+LEVEL_BLOCKS = 2000
 _LEAST_FOOTPRINTS = 60
 
 

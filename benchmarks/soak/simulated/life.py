@@ -35,6 +35,7 @@ from benchmarks.soak.schedule import Kind
 from benchmarks.soak.simulated.wire import AgentSocket, address_of
 from benchmarks.soak.simulated.world import World
 from edge_agent.agent.service import run_agent
+from edge_agent.plugins.dashboard import board
 from edge_agent.storage.high_water import boot_id
 
 _PRODUCT = str(Path(edge_agent.__file__).parent)
@@ -214,6 +215,9 @@ class Life:
             "sleep": sleep,
         }
         others = {
+            # At their true lengths these would fill all through a run, which could hide a leak or pass for one.
+            (board, "MOST_RESULTS_EACH"): 20,
+            (board, "MOST_ALARM_CHANGES"): 20,
             (ThreadPoolExecutor, "submit"): lambda *arguments, **named: self._submit(*arguments, **named),
             (ThreadPoolExecutor, "shutdown"): lambda *arguments, **named: self.finish_jobs(*arguments, **named),
             (threading.Thread, "start"): threading.Thread.run,
