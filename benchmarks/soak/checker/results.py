@@ -18,9 +18,9 @@ def checks(record: Record, history: History) -> Iterator[Check]:
         # The other outputs also show a bad result where there has been no tick.
         if seen.label_s is not None and (seen.value is not None or (seen.model and seen.output in _STORING)):
             reached[seen.sensor, seen.label_s].add(seen.output)
-    # /metrics has its time as a float, which at the very edge of a millisecond falls into the next or the last.
+    # /metrics has its time as a float, which in a millisecond's last 200 ns is rounded into the next.
     for sensor, label_s in [tick for tick, got in reached.items() if got == {Output.METRICS}]:
-        if any((sensor, round(label_s + off_s, 3)) in reached for off_s in (-0.001, 0.001)):
+        if (sensor, round(label_s - 0.001, 3)) in reached:
             del reached[sensor, label_s]
     for output in _STORING:
         missing = {tick: _excuse(history, output, tick[1]) for tick, got in reached.items() if output not in got}
