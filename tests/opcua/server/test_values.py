@@ -1,4 +1,5 @@
 import asyncio
+import signal
 import socket
 import time
 import tracemalloc
@@ -152,6 +153,26 @@ async def test_a_read_that_is_first_after_a_freeze_does_not_get_the_old_number(s
     thawed = time.monotonic_ns() + present.life_ns(server.period_s * 10**9)
     monkeypatch.setattr("edge_agent.plugins.opcua.server.nodes.expiry_clock_ns", lambda: thawed)
     assert shown([await node.read("mill.Value")]) == [(None, "BadNoCommunication")]
+
+
+async def test_a_subscription_outlives_its_lifetime_and_never_leaves_a_good_number_standing(serve, node):
+    server = await serve()
+    await node.connect(server.url)
+    await node.subscribe("mill.Value")
+    await server.publish(result(0, 80.0))
+    await node.values("mill.Value", lambda seen: shown(seen)[-1:] == [(80, "Good")])
+
+    # The client has asked for a lifetime of 3 s, which runs once its few waiting requests are used up.
+    node.process.send_signal(signal.SIGSTOP)
+    try:
+        for second in range(1, 10):
+            await server.publish(result(second, 80.0 + second))
+            await asyncio.sleep(0.06)
+        await asyncio.sleep(3.5)
+    finally:
+        node.process.send_signal(signal.SIGCONT)
+    await server.publish(result(10, None))
+    await node.values("mill.Value", lambda seen: shown(seen)[-1:] == [(None, "Bad")])
 
 
 async def test_at_a_stop_subscribers_get_the_last_tick_and_then_a_bad_status(serve, node, monkeypatch):

@@ -137,6 +137,9 @@ class Items(ItemService):
             self._next_due_s = min((self._samplings[number].due_s for number in self._holding), default=math.inf)
 
     async def _sample_and_publish(self, requestdata: Any = None) -> bool:
+        # asyncua ends a subscription without telling its client, which would go on showing the last good number.
+        # It also counts our own stalls against the client. So a subscription lasts as long as its session.
+        self.renew_lifetime()
         self.sample_held(time.monotonic())
         return bool(await self._publish(requestdata))
 

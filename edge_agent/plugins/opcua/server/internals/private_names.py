@@ -26,7 +26,7 @@ USED: Mapping[Any, str] = {
     SecureConnection: "_limits",
     AddressSpace: "_nodes",
     SubscriptionService: "_sub_id_counter",
-    InternalSubscription: "_triggered_datachanges _triggered_events",
+    InternalSubscription: "_triggered_datachanges _triggered_events _publish_cycles_count",
     MonitoredItemService: "_monitored_items _monitored_events _monitored_datachange"
     " _create_events_monitored_item _create_data_change_monitored_item _modify_monitored_item",
     OPCUAProtocol: "_buffer _process_one_msg",
@@ -79,6 +79,9 @@ class ItemService(MonitoredItemService):
 
     def event_items(self) -> list[int]:
         return [item for items in self._monitored_events.values() for item in items]
+
+    def renew_lifetime(self) -> None:
+        self.isub._publish_cycles_count = 0
 
     def has_unsent(self) -> bool:
         return bool(self.unsent_values or self.unsent_events)
