@@ -16,6 +16,7 @@ import numba
 import numpy as np
 from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, _CacheLocator
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
@@ -64,6 +65,9 @@ _CACHE_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}}
 # LLVM would work on four vectors at a time, and leave most of a loop over 24 nodes to its slow remainder.
 llvmlite.binding.set_option("", "-force-vector-interleave=1")
+# It would also fetch one field of several records as a vector, which takes four times as long as one by one.
+if numba.config.CPU_FEATURES is None and "+avx2" in (_features := get_host_cpu_features()):
+    numba.config.CPU_FEATURES = f"{_features},+prefer-no-gather,+prefer-no-scatter"
 
 
 class _Locator(_CacheLocator):  # type: ignore[misc]
@@ -123,7 +127,9 @@ def allocating_kernel(function: _Function) -> _Function:
 
 
 def _compiled(function: _Function, allocates: bool, long: bool) -> _Function:
-    compiled = numba.njit(**_OPTIONS, _nrt=allocates, nogil=long)(function)
+    # A tick's stages take as long to call as to run. The networks gain nothing by this, and would compile slowly.
+    inlined = function.__module__.startswith("edge_agent.core.tick.")
+    compiled = numba.njit(**_OPTIONS, _nrt=allocates, nogil=long, forceinline=inlined)(function)
     compiled._cache = _Cache(function, allocates)
     return cast(_Function, compiled)
 
