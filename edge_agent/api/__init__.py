@@ -111,7 +111,7 @@ class SoftSensor:
         settings, table = self._read(sources := _sources(history), options)
         parts, back_test = [], BackTest(settings) if settings.reference else None
         for traces in stretches([settings], [table]):
-            parts.append(results_frame(traces, has_time=table.has_time))
+            parts.append(results_frame(traces, has_time=table.has_time).collect())
             if back_test:
                 back_test.add(traces[0])
         if back_test:

@@ -11,13 +11,14 @@ import polars as pl
 from polars.lazyframe.in_process import InProcessQuery
 
 from edge_agent.core.reasons import suspect_name
-from edge_agent.core.records import Records, joined
+from edge_agent.core.records import joined
 from edge_agent.core.result import FIELDS, NO_TIME, NO_WORD, Field, Kind, Row, spelt
 from edge_agent.core.results import ROW_FIELDS
 from edge_agent.durations import SECOND_NS
 from edge_agent.kernels import Ints
 from edge_agent.phrases import as_text
 from edge_agent.replay.traces import Trace, reason_of
+from edge_agent.storage.atomic import start_syncing
 
 _TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.3fZ"
 
@@ -26,10 +27,11 @@ def write_stretches(file: BinaryIO, stretches: Iterable[Sequence[Trace]], *, has
     """Polars writes each on threads of its own while the engine makes the next."""
     writing = None
     for number, traces in enumerate(stretches):
-        results = results_frame(traces, has_time=has_time, shown=as_text).lazy()
+        results = results_frame(traces, has_time=has_time, shown=as_text)
         sink = results.sink_csv(file, include_header=not number, datetime_format=_TIME_FORMAT, lazy=True)
         _finish(writing)
         writing = sink.collect(background=True)
+        start_syncing(file)
     _finish(writing)
 
 
@@ -43,7 +45,7 @@ def _finish(writing: InProcessQuery | None) -> None:
         raise
 
 
-def results_frame(traces: Sequence[Trace], *, has_time: bool, shown: Callable[[str], str] = str) -> pl.DataFrame:
+def results_frame(traces: Sequence[Trace], *, has_time: bool, shown: Callable[[str], str] = str) -> pl.LazyFrame:
     """A column for each result field. Times are UTC with no zone, or else seconds. Text goes through `shown`."""
     times = pl.col([field.name for field in FIELDS if field.kind is Kind.TIME])
     if has_time:
@@ -56,22 +58,27 @@ def results_frame(traces: Sequence[Trace], *, has_time: bool, shown: Callable[[s
     # Each sensor's rows follow the last one's, so that a thousand short traces cost no more than a long one.
     if len(traces) > 1:
         rows, time_ns = joined(Row, [one.rows for one in traces]), np.concatenate([one.time_ns for one in traces])
-    columns = {"time": pl.Series(time_ns)} | {field.name: _column(rows, field, shown) for field in ROW_FIELDS}
-    columns |= {name: _texts(traces, name, shown) for name in ("sensor", "model", "reason", "suspect")}
-    results = pl.DataFrame({field.name: columns[field.name] for field in FIELDS})
+    columns = {"time": time_ns} | {field.name: np.ascontiguousarray(rows[field.attribute]) for field in ROW_FIELDS}
+    words: dict[str, list[str | None]] = {}
+    for name in ("sensor", "model", "reason", "suspect"):
+        words[name], columns[name] = _texts(traces, name)
+    results = pl.LazyFrame(columns).select(_column(field, words.get(field.name), shown) for field in FIELDS)
     if len(traces) > 1:
         results = results.sort("time", maintain_order=True)
     return results.with_columns(times)
 
 
-def _column(rows: Records, field: Field, shown: Callable[[str], str]) -> pl.Series:
-    values = np.ascontiguousarray(rows[field.attribute])
+def _column(field: Field, words: Sequence[str | None] | None, shown: Callable[[str], str]) -> pl.Expr:
+    """From what the tick wrote. A text is a place in `words`."""
+    values = pl.col(field.name)
     if field.words:
-        return _words([None, *map(spelt, field.words)], values - NO_WORD, shown)
-    return pl.Series(values).replace(NO_TIME, None) if field.kind is Kind.TIME else pl.Series(values, nan_to_null=True)
+        words, values = [None, *map(spelt, field.words)], values - NO_WORD
+    if words is not None:
+        return pl.lit(pl.Series(field.name, [text and shown(str(text)) for text in words], pl.String)).gather(values)
+    return pl.when(values != NO_TIME if field.kind is Kind.TIME else values.is_not_nan()).then(values)
 
 
-def _texts(traces: Sequence[Trace], name: str, shown: Callable[[str], str]) -> pl.Series:
+def _texts(traces: Sequence[Trace], name: str) -> tuple[list[str | None], Ints]:
     """Each trace words each of its codes once, however many rows have it."""
     words: list[str | None] = []
     places = []
@@ -82,7 +89,7 @@ def _texts(traces: Sequence[Trace], name: str, shown: Callable[[str], str]) -> p
         words += [
             word(code + lowest) if count else None for code, count in enumerate(np.bincount(codes - lowest).tolist())
         ]
-    return _words(words, np.concatenate(places), shown)
+    return words, np.concatenate(places)
 
 
 def _coded(trace: Trace, name: str) -> tuple[Ints, Callable[[int], str | None]]:
@@ -92,7 +99,3 @@ def _coded(trace: Trace, name: str) -> tuple[Ints, Callable[[int], str | None]]:
     if name == "suspect":
         return trace.rows["suspect"], partial(suspect_name, settings, settings.tags_of(settings.model))
     return np.zeros(len(trace.rows), np.int64), lambda _: settings.name if name == "sensor" else settings.model.id
-
-
-def _words(words: Sequence[str | None], places: Ints, shown: Callable[[str], str]) -> pl.Series:
-    return pl.Series([text and shown(str(text)) for text in words], dtype=pl.String).gather(places)

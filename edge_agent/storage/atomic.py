@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +27,12 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     with open_atomically(path, mode) as file:
         file.write(content)
     sync_to_disk(path.parent)
+
+
+def start_syncing(file: BinaryIO) -> None:
+    """Let the disk begin on what a long file holds so far, so that little is left to wait for at its end."""
+    with suppress(OSError, AttributeError):  # A pipe takes no advice, and some systems have none.
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def sync_to_disk(path: Path) -> None:
