@@ -89,9 +89,9 @@ def calibrate(
     distance = np.full(len(inputs), np.nan)
     return_memory()
     distance[ordinary], upset, errors = _out_of_fold_disagreement(inputs, ticks, cloud, filter_ticks, leeway)
-    some = thinned(np.flatnonzero(scored), _INTERVAL_ROWS)
+    some = thinned(np.arange(len(residuals)), _INTERVAL_ROWS)
     floor, per_spread, per_distance = _interval(
-        np.abs(target - out_of_fold)[some] + resolution, spread[some], distance[some]
+        np.abs(residuals[some]) + resolution, spread[scored][some], distance[scored][some]
     )
     count, unusual = inputs.shape[1], float(np.quantile(distance[ordinary], 0.999))
     del distance, residuals
