@@ -18,6 +18,7 @@ import numpy as np
 
 from benchmarks import records
 from benchmarks.accuracy.tables import print_table
+from benchmarks.speed.processes import environment_of
 from edge_agent.simulation.history import simulate
 from edge_agent.storage.model_file import load_model
 
@@ -109,7 +110,7 @@ def run(names: Sequence[str] = tuple(RECORDS), released: Path | None = None) -> 
 
 def _costs(checkout: Path, arguments: Sequence[str | Path]) -> tuple[float, float, float]:
     """Run Python on that checkout; give its wall time, CPU time and peak resident memory in MB."""
-    began, environment = time.monotonic(), os.environ | {"PYTHONPATH": str(checkout)}
+    began, environment = time.monotonic(), environment_of(checkout)
     command = [sys.executable, *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=checkout, env=environment) as process:
         _, status, usage = os.wait4(process.pid, 0)

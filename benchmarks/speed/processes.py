@@ -51,13 +51,17 @@ class Process:
         self.popen.wait()
 
 
+def environment_of(checkout: Path) -> dict[str, str]:
+    """For Python to run that checkout. An installed program has its bytecode."""
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return inherited | {"PYTHONPATH": str(checkout)}
+
+
 @contextmanager
 def running(
     log: Path, *command: object, env: Mapping[str, str] | None = None, checkout: Path = ROOT
 ) -> Iterator[Process]:
-    # An installed program has its bytecode.
-    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    env = {**inherited, "PYTHONPATH": str(checkout), **(env or {})}
+    env = {**environment_of(checkout), **(env or {})}
     with log.open("wb") as output:
         started_s = time.time()
         popen = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, cwd=checkout, env=env)

@@ -1,6 +1,5 @@
 """`edge-agent replay` from file to file, beside another checkout and a NumPy loop of the same networks."""
 
-import os
 import subprocess
 import sys
 import time
@@ -15,7 +14,7 @@ import polars as pl
 
 from benchmarks.speed.figures import Figure, require_same
 from benchmarks.speed.models import default_model, mill
-from benchmarks.speed.processes import ROOT
+from benchmarks.speed.processes import ROOT, environment_of
 from edge_agent.core.model.model import Model
 from edge_agent.durations import SECOND_NS
 from edge_agent.kernels import Floats
@@ -56,9 +55,9 @@ def replay(baseline: Path | None) -> Iterator[Figure]:
 
 def _wait_s(checkout: Path, *arguments: object) -> float:
     """For the command as a user runs it, with all the threads that it likes."""
-    env = {name: value for name, value in os.environ.items() if not name.endswith("_THREADS")}
+    env = {name: value for name, value in environment_of(checkout).items() if not name.endswith("_THREADS")}
     command, began_s = [sys.executable, "-m", "edge_agent", *map(str, arguments)], time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, cwd=checkout, env=env | {"PYTHONPATH": str(checkout)})
+    subprocess.run(command, check=True, capture_output=True, cwd=checkout, env=env)
     return time.perf_counter() - began_s
 
 
