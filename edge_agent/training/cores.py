@@ -1,7 +1,7 @@
 """Work spread over the processor's cores. No job reads what another writes, so their number never changes a result."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -17,3 +17,11 @@ def side_by_side(work: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> list[
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as threads:
         return list(threads.map(work, jobs))
+
+
+def done_ahead(jobs: Sequence[Callable[[], _Result]]) -> Iterator[_Result]:
+    """In their order. While the caller works with one result, another thread goes on to the next ones."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = [thread.submit(job) for job in jobs[1:]]
+        yield jobs[0]()  # Here, so that Ctrl-C stops a lone job at once.
+        yield from (one.result() for one in coming)

@@ -10,7 +10,7 @@ import numpy as np
 from edge_agent.heap import return_memory
 from edge_agent.kernels import Floats, Ints
 from edge_agent.networks.ensemble import Ensemble, Member
-from edge_agent.training.cores import side_by_side
+from edge_agent.training.cores import done_ahead, side_by_side
 from edge_agent.training.fit.episodes import Episode, find_episodes
 from edge_agent.training.fit.selection import searches_of, shares_of
 from edge_agent.training.fit.skill import beats_the_mean, follows_the_target
@@ -116,15 +116,19 @@ def _validated(
 ) -> tuple[list[Learner], list[Candidate], Floats, Floats]:
     """The learners that earn a share, all that were tried, and the former's estimates and spreads [T]."""
     searches, learners, folds, errors, candidates = searches_of(record, options), [], [], [], []
-    for done, (name, search) in enumerate(searches.items()):
+    # The RBF searches, which come first, are Python on one core. They are done while the networks descend.
+    found = done_ahead([*reversed(searches.values())])
+    for done, name in enumerate(reversed(searches)):
         progress(f"Validating {name}", 0.15 + 0.65 * done / len(searches))
-        learners.append(search())
-        members, estimates = validate(learners[-1])
+        learners.append(learner := next(found))
+        members, estimates = validate(learner)
         folds.append(members)
         errors.append(float(np.mean((estimates - record.target)[record.rows] ** 2)))
-        candidates.append(Candidate(name, learners[-1].settings, 0.0, estimates[record.rolling_rows]))
+        candidates.append(Candidate(name, learner.settings, 0.0, estimates[record.rolling_rows]))
         del estimates
         return_memory()
+    for column in (learners, folds, errors, candidates):
+        column.reverse()
     shares = shares_of(errors)
     candidates = [one._replace(share=float(share)) for one, share in zip(candidates, shares, strict=True)]
     learners = list(compress(learners, shares))
