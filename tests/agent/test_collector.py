@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import sys
+import threading
 import weakref
 
 import pytest
@@ -51,3 +52,22 @@ async def test_a_frozen_cycle_is_swept_once_memory_has_grown():
         gc.collect()
         assert lost()
         await eventually(lambda: not lost())
+
+
+async def test_a_collection_in_one_thread_does_not_break_a_tuple_that_another_is_building():
+    def collect():
+        while not done.is_set():
+            gc.collect(1)
+
+    done, usual_s = threading.Event(), sys.getswitchinterval()
+    async with running(collector.keep_collections_short()):
+        await asyncio.sleep(0)
+        sys.setswitchinterval(1e-6)
+        collecting = asyncio.get_running_loop().run_in_executor(None, collect)
+        try:
+            for _ in range(2000):
+                assert len(tuple([] for _ in range(500))) == 500
+        finally:
+            done.set()
+            sys.setswitchinterval(usual_s)
+            await collecting

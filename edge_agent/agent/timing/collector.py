@@ -37,8 +37,16 @@ def sweep() -> None:
 
 def _freeze_many_survivors(phase: str, info: dict[str, int]) -> None:
     # Survivors have moved on to the next generation, if there is one.
-    if phase == "stop" and len(gc.get_objects(min(info["generation"] + 1, 2))) > _MOST_SURVIVORS:
+    if phase == "stop" and _objects_in(min(info["generation"] + 1, 2)) > _MOST_SURVIVORS:
         gc.freeze()
+
+
+def _objects_in(generation: int) -> int:
+    """In one call, so that no other thread runs while the list exists.
+
+    The list may hold a tuple that another thread is still building, and that thread would then raise SystemError.
+    """
+    return next(map(len, map(gc.get_objects, [generation])))
 
 
 async def _least_blocks() -> int:
