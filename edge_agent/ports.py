@@ -145,6 +145,9 @@ class Users(Protocol):
     async def sign_in(self, name: str, password: str, address: str) -> User | None:
         """None for a wrong name or password. Raises TooManyAttempts."""
 
+    def count_attempt(self, name: str, address: str, *, right: bool) -> None:
+        """For a password that is kept elsewhere. Raises TooManyAttempts, also if it is right."""
+
 
 class Archive(Protocol):
     """The recorder's past. Times are UTC, and both ends are included."""

@@ -69,6 +69,13 @@ class StoredUsers:
         checking.add_done_callback(lambda _: self._waiting.remove(address))
         return await asyncio.shield(checking)
 
+    def count_attempt(self, name: str, address: str, *, right: bool) -> None:
+        name = key_of(name[:_LONGEST_NAME])
+        self._require_allowance(name, address)
+        self._attempts.begin(name, address, time.monotonic())
+        if right:
+            self._attempts.succeeded(name, address)
+
     async def _check(self, name: str, password: str, address: str) -> User | None:
         async with self._hashing:
             await self.refresh()

@@ -49,3 +49,12 @@ async def test_a_change_ends_the_users_session_and_the_configs_users_go_on(serve
 
 async def test_a_server_that_nobody_can_enter_says_so(serve):
     assert "No client can log in" in (await serve(anonymous=False)).output.warnings()[0]
+
+
+async def test_the_limit_on_guessing_holds_for_the_configs_users(serve, node):
+    server = await serve(users=["dcs", "historian"])
+    for password in [*"12345", "dcs-secret"]:
+        with pytest.raises(RefusedError, match="BadUserAccessDenied"):
+            await node.connect(server.url, user="dcs", password=password)
+    for _ in range(7):
+        await node.connect(server.url, user="historian", password="historian-secret")

@@ -154,21 +154,28 @@ class Access:
             sent = b""
         # After a length comes the password, then the nonce, without which a recorded login could be played again.
         name = token.UserName or ""
-        if name in self._passwords and hmac.compare_digest(sent[4:], self._passwords[name] + nonce):
-            return User(name, Role.OPERATOR if name in self._settings.operators else Role.VIEWER, "", "")
         # An unknown name is not logged: it may be a password, typed in the wrong box.
         known = name in self._passwords or self._users.named(name)
         reason = f'the password of "{printable(name[:100])}" is wrong' if known else "its user name is unknown"
         # One that is not sealed for this session is tried as empty, so the time tells nothing about its padding.
         password = sent[4:].removesuffix(nonce) if nonce and sent.endswith(nonce) else b""
         try:
-            if user := await self._users.sign_in(name, password.decode(errors="replace"), client):
+            if user := await self._sign_in(name, password, client):
                 return user
         except TooManyAttempts:
             reason = "it has tried too many wrong passwords, and must wait"
         refusal = self._refusal(ua.StatusCodes.BadUserAccessDenied, client, reason)
         await asyncio.sleep(WRONG_PASSWORD_DELAY_S)
         raise refusal
+
+    async def _sign_in(self, name: str, password: bytes, client: str) -> User | None:
+        if name in self._passwords:
+            right = hmac.compare_digest(password, self._passwords[name])
+            if right or not self._users.named(name):
+                self._users.count_attempt(name, client, right=right)
+                role = Role.OPERATOR if name in self._settings.operators else Role.VIEWER
+                return User(name, role, "", "") if right else None
+        return await self._users.sign_in(name, password.decode(errors="replace"), client)
 
     def _refusal(self, status: int, client: str, reason: str, **more: str) -> Exception:
         """Logged once in a while, since a refused client tries again every few seconds."""
