@@ -66,7 +66,7 @@ class Output(Protocol):
     """One that inherits from this may leave out all but `offer` and `announce`."""
 
     def describe(self, sensors: Sequence[SensorInfo], alarms: Sequence[Alarm]) -> None:
-        """The sensors and the present state of all their alarms. Called before `open`, and after each reload."""
+        """The sensors and their alarms; one that is left out is normal. Called before `open`, and after each reload."""
         return
 
     async def open(self) -> None:

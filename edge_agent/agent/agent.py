@@ -36,6 +36,7 @@ from edge_agent.config.load import Setup, load_setup
 from edge_agent.core.alarms.alarm import Alarm, AlarmState, Cause
 from edge_agent.core.engine import Engine
 from edge_agent.core.outcome import Tick
+from edge_agent.core.point import Point
 from edge_agent.core.present import Present
 from edge_agent.core.sampler import Sampler
 from edge_agent.core.stored import checked
@@ -134,8 +135,8 @@ class Agent:
         async with self.changing:
             self._notifier.reloading()
             try:
-                plan = await asyncio.to_thread(self._plan_reload)
-                changed = self._differences(plan)
+                plan, new_points = await asyncio.to_thread(self._plan_reload)
+                changed = await asyncio.to_thread(self._differences, plan)
                 await self.supervisor.open(plan)
             except InputError as error:
                 self._counters["reloads_refused_total"] += 1
@@ -147,7 +148,7 @@ class Agent:
                 await self.store.audit(user, "reload_refused", {"why": str(error)})
                 raise InputError(f"{error}\nNothing was changed: the agent runs on as before.") from None
             else:
-                self._switch(plan)
+                self._switch(plan, new_points)
                 self._counters["reloads_total"] += 1
                 self.warnings.clear("reload_refused", quietly=True)
                 self.warnings.clear_all("choice_dropped")
@@ -215,25 +216,24 @@ class Agent:
             self.tick_loop.resume(clocks)
             self.engine.restate_shelves(self.tick_loop.moment())
 
-    def _plan_reload(self) -> Plan:
+    def _plan_reload(self) -> tuple[Plan, dict[str, Point]]:
         setup, running = load_setup(self.path, load_model), self.lineup.setup.config
         if (setup.config.name, setup.config.state_dir.resolve()) != (running.name, running.state_dir.resolve()):
             raise InputError(
                 f'{self.path}: "name" and "state_dir" change only with a restart. Restart, or set them back.'
             )
         lineup = line_up(setup, self.lineup.choices, self.lineup.models)
-        for sensor in lineup.sensors:
-            sensor.check()
-        return self.supervisor.prepare(lineup, self._services)
+        new_points = self.engine.new_points(lineup.sensors)
+        return self.supervisor.prepare(lineup, self._services), new_points
 
-    def _switch(self, plan: Plan) -> None:
+    def _switch(self, plan: Plan, new_points: Mapping[str, Point] | None = None) -> None:
         """With no await, so that no tick sees half of the change."""
         lineup, config = plan.lineup, plan.lineup.setup.config
         before = {sensor.name: sensor for sensor in self.lineup.sensors}
         unchanged = {sensor.name for sensor in lineup.sensors if before.get(sensor.name) == sensor}
         self.present.keep_only(unchanged)
         orphans = [alarm for alarm in self.engine.alarms() if alarm.sensor not in lineup.choices]
-        self.engine.reconfigure(lineup.sensors)
+        self.engine.reconfigure(lineup.sensors, new_points)
         self.supervisor.switch(plan)
         self._close_alarms(orphans)
         self.active_alarms = {(alarm.sensor, alarm.cause) for alarm in self.engine.alarms() if alarm.active}

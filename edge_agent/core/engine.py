@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from edge_agent.core.actions import Acknowledge, Action
-from edge_agent.core.alarms.alarm import Alarm, Cause
+from edge_agent.core.alarms.alarm import Alarm
 from edge_agent.core.alarms.outages import Outages
 from edge_agent.core.frame import Frame
 from edge_agent.core.group import Group
@@ -36,17 +36,21 @@ class Engine:
     def __setstate__(self, snapshot: Mapping[str, Any]) -> None:
         self.restore(snapshot)
 
-    def reconfigure(self, settings: Sequence[SensorSettings]) -> None:
+    def new_points(self, settings: Sequence[SensorSettings]) -> dict[str, Point]:
+        """For the sensors that are new or changed. It is most of a change's work, and ticks may go on meanwhile."""
+        return {
+            wanted.name: Point(wanted, in_large_fleet=len(settings) > LARGE_FLEET)
+            for wanted in settings
+            if (old := self._points.get(wanted.name)) is None or old.settings != wanted
+        }
+
+    def reconfigure(self, settings: Sequence[SensorSettings], new_points: Mapping[str, Point] | None = None) -> None:
         """All or nothing. An untouched sensor runs on as it is; a changed one keeps what still applies."""
-        points = {}
-        for wanted in settings:
-            old = point = self._points.get(wanted.name)
-            if point is None or point.settings != wanted:
-                point = Point(wanted, in_large_fleet=len(settings) > LARGE_FLEET)
-                if old is not None:
-                    point.restore(old.snapshot(), Layout())
-            points[wanted.name] = point
-        self._take_on(points)
+        new_points = self.new_points(settings) if new_points is None else new_points
+        for name, point in new_points.items():
+            if old := self._points.get(name):
+                point.restore(old.snapshot(), Layout())
+        self._take_on({one.name: new_points.get(one.name) or self._points[one.name] for one in settings})
 
     def _take_on(self, points: dict[str, Point]) -> None:
         by_period: dict[int, list[Point]] = {}
@@ -89,8 +93,8 @@ class Engine:
         return self._points[sensor]
 
     def alarms(self) -> list[Alarm]:
-        points = self._points.items()
-        return [point.annunciator.alarms.get(cause) or Alarm(name, cause) for name, point in points for cause in Cause]
+        """Those that have had an event. The others are normal, and in a fleet they are nearly all."""
+        return [alarm for point in self._points.values() for alarm in point.annunciator.alarms.values() if alarm.event]
 
     def apply(self, action: Action, now: Moment, user: str) -> Outcome:
         everything = isinstance(action, Acknowledge) and action.everything and action.cause is None

@@ -184,6 +184,16 @@ def test_a_refused_reload_changes_nothing_and_an_accepted_one_leaves_untouched_s
     assert mill == Watch().step(drifting[:401]).results[-1] and other.reason == "warming up"
 
 
+def test_a_changed_sensor_keeps_what_happened_while_its_change_was_prepared(drifting):
+    changed, watch = [settings(ride_through=True)], Watch().step(drifting[:100])
+    new_points = watch.engine.new_points(changed)
+    assert watch.engine.alarms() == []
+    watch.step(drifting[100:-1]).engine.reconfigure(changed, new_points)
+    assert watch.engine.point("mill").settings == changed[0]
+    assert watch.step(drifting[-1:]).results[-1] == Watch().step(drifting).results[-1]
+    assert [alarm.cause for alarm in watch.engine.alarms()] == [Cause.DRIFT]
+
+
 def test_a_shadow_is_scored_beside_the_model_and_is_warm_when_promoted():
     every = frames(history(600))
     watch = Watch(shadow=model(2)).step(every[:500])

@@ -53,7 +53,10 @@ class OpcUaSource:
 
     def retag(self, tags: Mapping[str, OpcUaTag], period_ns: int) -> None:
         """Change the tags while running. Those that stay keep their monitored items, and do not report again."""
-        before, self._tags, self._period_ns = self._tags, dict(tags), period_ns
+        before, self._tags = self._tags, dict(tags)
+        if (self._tags, period_ns) == (before, self._period_ns):
+            return
+        self._period_ns = period_ns
         for name, tag in tags.items():
             old = before.get(name, tag).node
             if self._inlet and old != tag.node and NodeAddress.parse(old) != NodeAddress.parse(tag.node):
