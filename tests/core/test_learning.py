@@ -175,6 +175,16 @@ def test_the_hard_sensor_is_learnt_from_only_just_after_a_calibration(gain, lear
     assert (never.rows["value"] == never.rows["raw"]).all()
 
 
+@pytest.mark.parametrize(("first", "end"), [(798, 799), (799, None)])
+def test_no_part_of_a_gross_error_is_learnt_just_after_a_calibration(first, end):
+    blind_to_jumps = replace(model(), calibration=replace(model().calibration, largest_step=np.inf))
+    columns = spoiled(1200, "flow", first, 0.4, end=end)
+    true, trace = history(1200)["flow"], replayed(columns, model=blind_to_jumps, calibrated_ns=(moment(500).time_ns,))
+    learnt = [notice.details["sample"] - notice.details["raw"] for notice in trace.notices]
+    assert len(learnt) >= 3 and max(map(abs, learnt)) < 0.6
+    assert error(trace, true, 850) < 0.35
+
+
 def test_live_ticks_a_restart_and_a_replay_give_the_same_numbers():
     columns = sampled(bent(1500))
     columns["dp"][300:] *= 1.08

@@ -154,12 +154,10 @@ class Learner:
         return Scored(float(value), *published, old_bias, self._bias_at(then, taken_ns), fate, new_normal)
 
     def add_hard_sensor(self, now_ns: int) -> Scored | None:
-        """Its reading at this tick, soon after a calibration. One that is still far off was not put right."""
-        plan, state = self._plan, self._state.adaptation
+        """Its reading at this tick, soon after a calibration, unless that is missing or far off."""
         then = self._recall.newest()
-        value = then[RAW] + state.trusted_residual
-        believed = max(2 * (plan.drift_limit + then[HALF]), 0.04 * abs(value))
-        if not (then[TICKS] and abs(value - then[VALUE]) <= believed):
+        value = then[RAW] + self._state.adaptation.trusted_residual
+        if math.isnan(value) or not then[TICKS]:
             return None
         old_bias = self._bias_at(then, now_ns)
         return self._scored(value, now_ns, then, old_bias, self._offer(value, now_ns, then, is_reference=False))

@@ -39,6 +39,8 @@ _MOST_WIDENING = 3.0
 _DOUBTS = 3.0
 # No sample is believed, and no correction made, beyond this share of the estimate or else the target's whole range.
 LARGEST_SHARE = 0.3
+# A hard sensor that is farther off than this after a calibration was not put right, or has failed since.
+_BELIEVED_SHARE = 0.04
 
 
 @record
@@ -202,7 +204,10 @@ def remember(
     means[WHY] = max(means[WHY], row.why)
     for index in range(len(means) - INPUTS):
         means[INPUTS + index] += (x[index] - means[INPUTS + index]) / means[TICKS]
-    if now_ns > state.trusted_until_ns or math.isnan(state.trusted_residual):
+    # Each reading is judged before the filter, which would shrink a gross error to a believable one.
+    if abs(hard - row.value) > max(2 * (plan.drift_limit + half), _BELIEVED_SHARE * abs(hard)):
+        state.trusted_residual = math.nan
+    elif now_ns > state.trusted_until_ns or math.isnan(state.trusted_residual):
         state.trusted_residual = hard - row.raw
     else:
         state.trusted_residual += (hard - row.raw - state.trusted_residual) / plan.trusted_filter_ticks
