@@ -77,6 +77,9 @@ def _warm_up() -> None:
         world = _world(Path(folder), SECONDS, Plan(0, 1, FIELD_FAULTS, longest=5, pause=0.2))
         Engine(load_setup(world.config, load_model).sensors).compile()
         Life(world, list, None).live(None)
+    # Python enlarges its table of interned names by 2 MB or more, once, when enough paths have come and gone.
+    for number in range(500_000):
+        sys.intern(str(number))
     gc.collect()
 
 
