@@ -31,7 +31,7 @@ class Match:
     state: str  # Its value, or what is wrong with it.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)  # `asyncio.run` takes the repr of its result, which is of every model.
 class Matches:
     found: Mapping[str, Match]
     missed: Mapping[str, str]  # Why, worded to follow the tag's name.
