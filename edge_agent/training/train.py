@@ -23,6 +23,7 @@ from edge_agent.training.options import Method, TrainOptions
 from edge_agent.training.prepare.dataset import dataset_of
 from edge_agent.training.prepare.failures import NO_RAILS
 from edge_agent.training.prepare.offer import offer_of
+from edge_agent.training.prepare.proven import proven_part
 from edge_agent.training.sensor_error.correction import SensorError
 from edge_agent.training.sensor_error.twins import reference_advice
 
@@ -93,6 +94,7 @@ def train(
             raise InputError(refusal + advice)
 
         progress("Calibrating the limits", 0.9)
+        dataset = proven_part(dataset, table, options)
         warm_up = warm_up_ticks(ensemble, dataset.inputs, dataset.starts, rmse, table.period_ns)
         probed = effects(ensemble, dataset.inputs, dataset.starts, fitted.rows)
         card = build_card(table, options, dataset, fitted, probed, warm_up)

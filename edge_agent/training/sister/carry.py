@@ -24,6 +24,7 @@ from edge_agent.training.options import TrainOptions
 from edge_agent.training.prepare.conditioning import fit_scaling, signals_of
 from edge_agent.training.prepare.dataset import Dataset, build_dataset
 from edge_agent.training.prepare.left_out import FEWEST_SAMPLES
+from edge_agent.training.prepare.proven import proven_part
 from edge_agent.training.prepare.record import Record
 from edge_agent.training.sister.correction import USUAL_GAIN, USUAL_WEIGHT, Corrected, Correction, fit_correction
 from edge_agent.training.sister.limits import Findings, moved_calibration
@@ -66,6 +67,7 @@ def train_like(
         refuse_other_target(model, dataset.target[record.rows], corrected, record.rows)
 
         progress("Moving the limits", 0.8)
+        dataset = proven_part(dataset, table, options)
         found = _findings(model, dataset, record, corrected, shift, shift_doubt, with_derived(recipe, shift.of(points)))
         limits = moved_calibration(model, dataset, found)
         sister = replace(
