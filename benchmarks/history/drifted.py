@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks.accuracy.scoring import geometric_mean, model_errors, rmse, trained
 from benchmarks.accuracy.tables import print_table
 from benchmarks.drift.runs import Run, drift_alarm_rows
+from benchmarks.history._fouling import sawtooth, traverse_column
 from benchmarks.records import Record, coal_mill, gas_turbine
 from edge_agent.core.model.model import Model
-from edge_agent.simulation.fouling import sawtooth, traverse_column
 
 TEETH, TRAVERSES = 4, 15
 

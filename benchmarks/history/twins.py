@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.accuracy.scoring import model_errors, rmse, trained
 from benchmarks.accuracy.tables import print_table
+from benchmarks.history._exports import with_twin
 from benchmarks.records import Record, coal_mill, gas_turbine
-from edge_agent.simulation.exports import with_twin
 
 PARTING_SD = 0.2
 

@@ -7,10 +7,10 @@ import numpy as np
 from benchmarks.accuracy.scoring import rmse, trained
 from benchmarks.accuracy.tables import print_table
 from benchmarks.drift.runs import Run, drift_alarm_rows
+from benchmarks.history._exports import whole_export
 from benchmarks.records import Record, coal_mill, gas_turbine
 from edge_agent.core.model.model import Model
 from edge_agent.kernels import Floats
-from edge_agent.simulation.exports import whole_export
 from edge_agent.tags import Quality
 
 USELESS_TAGS = 100

@@ -130,7 +130,7 @@ def _write(plant: "Plant", out: Path, rows: int, truth: bool, traverse_count: in
     from rich.progress import track
 
     from edge_agent.historian.writing.write import Row, table_writer
-    from edge_agent.simulation.fouling import traverses
+    from edge_agent.simulation.traverses import traverses
     from edge_agent.storage.output_file import TABLE, require_writable
 
     period_ns = plant.period_s * SECOND_NS

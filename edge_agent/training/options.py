@@ -104,9 +104,7 @@ class TrainOptions:
     ] = ()
     exclude: Annotated[
         tuple[str, ...],
-        Option(
-            "START..END", "A period with a fault or wrong readings, as in 2026-03-01..2026-03-04. May be repeated."
-        ),
+        Option("START..END", "A period with a fault or wrong readings, as in 2026-03-01..2026-03-04. May be repeated."),
     ] = ()
     reference: Annotated[
         str | None, Option("TAG", "Occasional true measurements of the target, such as traverses. Never an input.")

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from benchmarks.history._exports import useless_tags, wandering, whole_export, with_twin
 from edge_agent import SoftSensor
 from edge_agent.errors import InputError
 from edge_agent.networks.scaling import Scaling
 from edge_agent.reports import card
-from edge_agent.simulation.exports import useless_tags, wandering, whole_export, with_twin
 from edge_agent.simulation.faults import parse_fault
 from edge_agent.simulation.history import simulate
 from edge_agent.storage.model_file import load_model, save_model

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import records
+from benchmarks.history._fouling import sawtooth, traverse_column
 from edge_agent import SoftSensor
 from edge_agent.errors import InputError
 from edge_agent.historian.table import table_of
 from edge_agent.reports import card
 from edge_agent.simulation.faults import parse_fault
-from edge_agent.simulation.fouling import sawtooth, traverse_column
 from edge_agent.simulation.history import simulate
 from edge_agent.training.options import TrainOptions
 from edge_agent.training.prepare.dataset import build_dataset

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.kernels import Floats, Ints
-
-TRAVERSE_NOISE = 0.01  # One standard deviation, as a share of the value.
+from edge_agent.simulation.traverses import traverses
 
 
 class Sawtooth(NamedTuple):
@@ -19,12 +18,6 @@ def sawtooth(rows: int, teeth: int, random: np.random.Generator, depths: tuple[f
     cleanings = ((np.arange(1, teeth) + random.uniform(-0.3, 0.3, teeth - 1)) * rows / teeth).astype(np.int64)
     lengths = np.diff(cleanings, prepend=0, append=rows)
     return Sawtooth(np.concatenate([np.linspace(0, -random.uniform(*depths), length) for length in lengths]), cleanings)
-
-
-def traverses(rows: int, count: int, random: np.random.Generator) -> dict[int, float]:
-    """Rows at random, each with the factor by which its traverse misses the true value."""
-    chosen = np.sort(random.choice(rows, count, replace=False))
-    return dict(zip(chosen.tolist(), random.normal(1, TRAVERSE_NOISE, count).tolist(), strict=True))
 
 
 def traverse_column(truth: Floats, count: int, random: np.random.Generator) -> Floats:
