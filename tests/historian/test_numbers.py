@@ -61,6 +61,11 @@ def test_a_decimal_option_that_contradicts_the_file_is_refused(read):
         read(column("1.5", "2.5"), decimal=DecimalMark.COMMA)
 
 
+@pytest.mark.parametrize(("usual", "code"), [("1.234,5", "-9.999"), ("1,234.5", "-9,999")])
+def test_a_missing_value_code_may_have_a_thousands_mark(read, usual, code):
+    assert cells(read(f"a;b\n{usual};1\n{code};2\n{usual};4\n", missing=("-9999",)), "a") == [1234.5, None, 1234.5]
+
+
 def test_a_missing_value_code_is_pointed_out_and_then_obeyed(read):
     text = column("1.5", "-9999.0", "2.5")
     assert noted(read(text), "--missing=-9999")

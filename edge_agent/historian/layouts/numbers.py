@@ -87,10 +87,14 @@ def parse_numbers(cells: pl.Series, missing: Sequence[str] = ()) -> Parsed:
         values[others], forms[others] = spelled["value"].to_numpy(), spelled["form"].to_numpy()
         words = spelled.select(cell=pl.Series(others), word="word", is_unit=pl.col("form") != int(Form.TEXT))
     if missing:
-        codes = _parse_spelled(pl.Series(missing, dtype=pl.String))["value"].drop_nulls().to_numpy()
-        coded = np.isin(values, codes) | cells.cast(pl.String).is_in(list(missing)).fill_null(False).to_numpy()
+        as_written = cells.cast(pl.String).is_in(list(missing)).fill_null(False).to_numpy()
+        coded = np.isin(values, _numbers_among(missing)) | as_written
         values[coded], forms[coded] = np.nan, Form.MISSING
     return Parsed(values, forms, words.drop_nulls())
+
+
+def _numbers_among(missing: Sequence[str]) -> NDArray[np.float64]:
+    return _parse_spelled(pl.Series(missing, dtype=pl.String))["value"].drop_nulls().to_numpy()
 
 
 def _parse_spelled(cells: pl.Series) -> pl.DataFrame:
@@ -188,6 +192,9 @@ def settle(
         unsure = forms == form
         if len(marks) == 1:
             values[unsure] = np.rint(values[unsure] * 1000)
+            if options.missing:
+                coded = np.isin(values, _numbers_among(options.missing))
+                values[coded], forms[coded] = np.nan, Form.MISSING
             notes.add(f'The "{sign}" in numbers such as 1{sign}234 is read as a thousands mark.')
         elif marks or mark is DecimalMark.COMMA or not sheet.point_is_usual:
             example = f"{values[unsure.argmax()]:.3f}".replace(".", sign)
