@@ -3,16 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_TRAIN_EXTRA = {
-    "chardet",
-    "fastexcel",
-    "jinja2",
-    "matplotlib",
-    "polars",
-    "scipy",
-    "sklearn",
-    "threadpoolctl",
-}
+_TRAIN_EXTRA = {"chardet", "fastexcel", "jinja2", "matplotlib", "polars", "scipy", "threadpoolctl"}
 
 
 class InputError(Exception):

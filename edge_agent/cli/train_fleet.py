@@ -22,6 +22,7 @@ from edge_agent.historian.options import ReadOptions
 from edge_agent.numbers import format_amount
 from edge_agent.phrases import columns, counted, printable, some
 from edge_agent.storage.output_file import MODEL, REPORT, Kind, make_folder
+from edge_agent.training.cores import core_count
 from edge_agent.training.options import Method, TrainOptions
 
 # What one training holds: its libraries, and a multiple of its export's size.
@@ -100,7 +101,7 @@ def _workers(jobs: Sequence[_Job]) -> int:
         return 1
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
     fitting = memory_bytes // (_PROCESS_BYTES + _BYTES_PER_EXPORT_BYTE * max(sizes))
-    return max(1, min(len(os.sched_getaffinity(0)), fitting))
+    return max(1, min(core_count(), fitting))
 
 
 def _outcomes(jobs: Sequence[_Job], workers: int) -> Iterator[tuple[_Job, _Outcome]]:
@@ -152,6 +153,8 @@ def _train(job: _Job) -> _Outcome:
         model = fit_model(job.export.files, job.options, job.reading, job.out, job.report, notes.append)
     except InputError as error:
         cause, exit_code = str(error), 2
+    except ModuleNotFoundError:
+        raise  # No unit can do without it.
     except Exception:  # noqa: BLE001 (The other units go on, and the command fails at the end.)
         cause, exit_code = traceback.format_exc(), 1
     else:

@@ -12,10 +12,13 @@ _Result = TypeVar("_Result")
 _MOST_THREADS = 3
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def side_by_side(work: Callable[[_Job], _Result], jobs: Iterable[_Job]) -> list[_Result]:
     """In the order of the jobs."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as threads:
+    with ThreadPoolExecutor(min(core_count(), _MOST_THREADS)) as threads:
         return list(threads.map(work, jobs))
 
 

@@ -1,9 +1,11 @@
 """`train` on a folder of units."""
 
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from edge_agent.storage.model_file import load_model
 
@@ -41,6 +43,13 @@ def test_bad_exports_lose_no_other_units_model(cli):
     assert load_model(Path("models/mill_d_air.npz")).card["data"]["rows"] == 800
     for words in ("mill_b.txt have one name", "mill_c: FAILED", "mill_e holds no export", "not exports: exports/notes"):
         assert words in text
+
+
+def test_a_missing_extra_is_not_a_traceback_for_each_unit(cli, monkeypatch):
+    export("exports/mill_a.csv")
+    monkeypatch.setitem(sys.modules, "edge_agent.historian.read", None)
+    with pytest.raises(ModuleNotFoundError):  # Which `main` puts into words.
+        cli("train", "exports", "--target", "flow", "--out", "models", *LINEAR)
 
 
 def test_sisters_start_from_a_parent_that_stays_as_it_is(cli):
