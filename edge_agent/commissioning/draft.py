@@ -20,6 +20,7 @@ from edge_agent.core.model.model import Model
 from edge_agent.durations import format_duration
 from edge_agent.phrases import printable, some
 from edge_agent.plugins.opcua.access import Access
+from edge_agent.training.prepare.periods import trained_conditions
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,13 @@ def draft_config(
         f"{target} was sampled only now and then, so it is taken for a lab value: a reference that corrects the"
         " estimate. If it is an analyser that can drift, make it the hard_sensor instead."
         for target in dict.fromkeys(model.target for model in models.values() if model.calibration.sparse_target)
+    )
+    report += dict.fromkeys(
+        f"CHECK: training kept to {tag} {comparison} {limit:g}, but running_when takes only one tag. Unless that"
+        " always holds while the plant runs, give it a tag that tells both."
+        for conditions in map(trained_conditions, models.values())
+        for tag, comparison, limit in conditions
+        if tag != conditions[0][0]
     )
     report += (
         f"CHECK: {some([*map(fleet.title, fleet.models)])} all read the same tags, since the server shows no units of"

@@ -27,6 +27,6 @@ def tag_settings(model: Model, tag_of: Callable[[str], str]) -> dict[str, tuple[
         delay = format_duration(model.calibration.target_delay_ns)
         settings = {"reference": (model.target, {"tag": tag_of(model.target), "delay": delay})}
     if running := trained_running_when(model):
-        limit = {"below": running.below} if running.above is None else {"above": running.above}
-        settings["running_when"] = running.tag, {"tag": tag_of(running.tag), **limit}
+        setting = {"tag": tag_of(running.tag), "above": running.above, "below": running.below}
+        settings["running_when"] = running.tag, {key: one for key, one in setting.items() if one is not None}
     return settings

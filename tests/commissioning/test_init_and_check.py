@@ -1,10 +1,12 @@
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import yaml
 
 from edge_agent.config.load import load_config
+from edge_agent.storage.model_file import load_model, save_model
 from tests.peers.loopback import free_port
 from tests.peers.mosquitto import Mosquitto, Subscriber
 
@@ -44,6 +46,15 @@ def test_init_matches_by_name_converts_the_unit_and_passes_check(cli, init):
     code, text = cli("check", CONFIG, "--wait", "60s")
     assert code == 0 and line_on("tag mill_dp", text).startswith("ok    tag mill_dp: 3 kPa; trained on 2")
     assert float(line_on("sensor mill_air", text).split("estimates ")[1].split(",")[0]) == pytest.approx(70, abs=0.3)
+
+
+def test_init_keeps_both_limits_of_a_running_tag_and_names_a_condition_that_it_cannot_keep(cli, plant, mill_model):
+    model, conditions = load_model(mill_model), ["coal_feed above 10", "burners > 1", "coal_feed below 70"]
+    save_model(replace(model, card={**model.card, "data": {"running_when": conditions}}), Path("mill.npz"))
+    code, text = cli("init", "mill.npz", plant.url, "--out", CONFIG, "--security", "none", "--under", "MillA")
+    running = load_config(CONFIG).sensors["mill"].running_when
+    assert code == 0 and (running.tag, running.above, running.below) == ("coal_feed", 10, 70)
+    assert text.count("CHECK") == 1 and "CHECK: training kept to burners > 1," in text
 
 
 def test_init_never_guesses_between_two_mills_and_keeps_a_config_unless_forced(init):

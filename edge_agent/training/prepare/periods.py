@@ -34,16 +34,23 @@ def read_condition(text: str) -> tuple[str, str, float]:
     )
 
 
+def trained_conditions(model: Model) -> list[tuple[str, str, float]]:
+    return [read_condition(text) for text in model.card.get("data", {}).get("running_when", ())]
+
+
 def trained_running_when(model: Model) -> RunningWhen | None:
-    """The first condition under which the model was trained, since a sensor takes only one."""
-    if not (conditions := model.card.get("data", {}).get("running_when")):
+    """What the model's training asked of the first tag that it named, since a sensor takes only one."""
+    if not (conditions := trained_conditions(model)):
         return None
-    tag, comparison, limit = read_condition(conditions[0])
-    # A sensor's limits are strict, and under "motor >= 1" an on/off tag sits right on its limit.
-    margin = 1e-6 * max(abs(limit), 1) if comparison.endswith("=") else 0
-    if comparison in ("above", ">", ">="):
-        return RunningWhen(tag, above=limit - margin)
-    return RunningWhen(tag, below=limit + margin)
+    first, above, below = conditions[0][0], list[float](), list[float]()
+    for _, comparison, limit in (one for one in conditions if one[0] == first):
+        # A sensor's limits are strict, and under "motor >= 1" an on/off tag sits right on its limit.
+        margin = 1e-6 * max(abs(limit), 1) if comparison.endswith("=") else 0
+        if comparison in ("above", ">", ">="):
+            above.append(limit - margin)
+        else:
+            below.append(limit + margin)
+    return RunningWhen(first, max(above, default=None), min(below, default=None))
 
 
 def running_ticks(table: Table, condition: str) -> Flags:

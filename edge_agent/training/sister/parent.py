@@ -17,7 +17,7 @@ from edge_agent.training.options import TrainOptions
 from edge_agent.training.prepare.calculated import read_calcs
 from edge_agent.training.prepare.candidates import may_be_glob
 from edge_agent.training.prepare.mechanism import derived_inputs
-from edge_agent.training.prepare.periods import read_condition
+from edge_agent.training.prepare.periods import read_condition, trained_conditions
 from edge_agent.training.prepare.units import conversion
 from edge_agent.training.saved import options_of
 
@@ -39,7 +39,7 @@ def inherit(model: Model, options: TrainOptions, reading: ReadOptions) -> tuple[
     if reading.period_ns not in (None, model.period_ns):
         period = format_duration(model.period_ns)
         raise InputError(f"--period: the parent's lags are counted in ticks of {period}. Leave it out with --like.")
-    conditions = [read_condition(text) for text in model.card["data"]["running_when"]]
+    conditions = trained_conditions(model)
     own = tuple(dict.fromkeys((model.target, *model.inputs, *(tag for tag, _, _ in conditions))))
     names = _names(own, model, options)
     renamed = replace(
@@ -77,8 +77,7 @@ def require_tags(parent: Parent, table: Table, options: TrainOptions) -> None:
         raise InputError(
             f'The data has no tag "{missing[0]}", which the parent needs. {did_you_mean(missing[0], spare)} Give the'
             f" sister's name for it, as in --rename '{olds.get(missing[0], missing[0])}=NAME'."
-            + more
-            * (len(missing) > 1)
+            + (more if len(missing) > 1 else "")
         )
     units = {**table.units, **options.units}
     for tag, wanted in model.units.items():
