@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edge_agent.core.engine import Engine
 from edge_agent.core.frame import Frame
-from edge_agent.core.result import FIELDS, Kind, Result
+from edge_agent.core.result import BLANK_FIELDS, QUALITY_FIELDS, TIME_FIELDS, Result
 from edge_agent.core.settings import SensorSettings
 from edge_agent.durations import SECOND_NS, format_duration, parse_time_ns, to_datetime
 from edge_agent.errors import InputError
@@ -21,9 +21,6 @@ from edge_agent.historian.names import split_unit
 from edge_agent.historian.words import SWITCH_STATES
 from edge_agent.tags import Quality
 
-_BLANK = dict.fromkeys(field.name for field in FIELDS)  # A copy is quicker than a dict that must grow.
-_TIMES = [field.name for field in FIELDS if field.kind is Kind.TIME]
-_QUALITIES = [field.name for field in FIELDS if field.words == tuple(Quality)]
 _LABELS = [quality.label for quality in Quality]
 
 
@@ -80,11 +77,11 @@ class Stream:
 
     def _published(self, result: Result) -> SimpleNamespace:
         fields = vars(published := SimpleNamespace())
-        fields |= _BLANK
-        fields.update(zip(_BLANK, result))  # noqa: B905
-        for name in _QUALITIES:
+        fields |= BLANK_FIELDS
+        fields.update(zip(BLANK_FIELDS, result))  # noqa: B905
+        for name in QUALITY_FIELDS:
             fields[name] = _LABELS[fields[name]]
-        for name in _TIMES:
+        for name in TIME_FIELDS:
             if (instant_ns := fields[name]) is not None:
                 fields[name] = to_datetime(instant_ns) if self._dated else instant_ns / SECOND_NS
         return published

@@ -166,12 +166,12 @@ class Result(NamedTuple):
 
     def fields(self) -> dict[str, str | float | None]:
         """The published form: the keys of an MQTT message and the columns of a replay."""
-        published: dict[str, Any] = _BLANK.copy()
-        published.update(zip(_BLANK, self))  # noqa: B905
-        for name in _TIMES:
+        published: dict[str, Any] = BLANK_FIELDS.copy()
+        published.update(zip(BLANK_FIELDS, self))  # noqa: B905
+        for name in TIME_FIELDS:
             if (time_ns := published[name]) is not None:
                 published[name] = format_time(time_ns)
-        for name in _QUALITIES:
+        for name in QUALITY_FIELDS:
             published[name] = published[name].label
         return published
 
@@ -222,9 +222,9 @@ def _field(attribute: str, annotation: Any) -> Field:
 
 FIELDS = tuple(_field(*declared) for declared in get_type_hints(Result, include_extras=True).items())
 
-_BLANK = dict.fromkeys(field.name for field in FIELDS)  # A copy is quicker than a new dict that must grow.
-_TIMES = tuple(field.name for field in FIELDS if field.kind is Kind.TIME)
-_QUALITIES = tuple(field.name for field in FIELDS if field.words == tuple(Quality))
+BLANK_FIELDS = dict.fromkeys(field.name for field in FIELDS)  # A copy is quicker than a new dict that must grow.
+TIME_FIELDS = tuple(field.name for field in FIELDS if field.kind is Kind.TIME)
+QUALITY_FIELDS = tuple(field.name for field in FIELDS if field.words == tuple(Quality))
 
 
 def spelt(word: Word | Quality) -> str:

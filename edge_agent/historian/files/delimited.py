@@ -23,7 +23,6 @@ BLOCK_CHARACTERS = 8_000_000
 _PADDING = b'"\t\v\f\r'
 
 # More code pages cannot be told apart by a header's few letters: "°C" passes for Japanese, and for GBK beyond GB 2312.
-# With more code pages to choose from, a lone °C is taken for a letter of one of them.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
 _SEPARATORS = {";": "semicolons", "\t": "tabs", ",": "commas", "|": "bars", " ": "spaces"}
 _QUOTE, _LINE_END = ord('"'), ord("\n")

@@ -33,9 +33,9 @@ def fit_scaling(inputs: Floats, twins: Ints | None = None) -> Scaling:
     return Scaling(means, deviations, lows - margins, highs + margins, np.full(len(means), NO_SPIKE_LIMIT), twins)
 
 
-def signals_of(scaling: Scaling, inputs: Floats, starts: Flags) -> Singles:
+def signals_of(scaling: Scaling, inputs: Floats, starts: Flags, out: Singles | None = None) -> Singles:
     """What the networks are given live, for each row."""
-    signals = np.full(inputs.shape, np.nan, np.float32)
+    signals = np.full(inputs.shape, np.nan, np.float32) if out is None else out
     _scale_rows(scaling.packed(), inputs, starts, np.zeros(scaling.state_size), np.empty(inputs.shape[1]), signals)
     return signals
 
@@ -49,14 +49,7 @@ def with_spike_guard(scaling: Scaling, inputs: Floats, record: Record) -> Scalin
 
     def applied(limits: Floats) -> Scaling:
         guarded = replace(scaling, spike_limits=limits)
-        _scale_rows(
-            guarded.packed(),
-            inputs,
-            record.starts,
-            np.zeros(scaling.state_size),
-            np.empty(inputs.shape[1]),
-            record.signals,
-        )
+        signals_of(guarded, inputs, record.starts, out=record.signals)
         return guarded
 
     # Where the medians of two ticks running lie within one segment.
