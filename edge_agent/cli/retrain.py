@@ -44,6 +44,7 @@ def command(
     discard: Annotated[bool, typer.Option("--discard", help="Only take the retrained model out of shadow.")] = False,
 ) -> None:
     """Train a sensor's next model on the recorder's history, and put it in shadow. The agent runs on."""
+    from edge_agent.config.load import load_config
     from edge_agent.historian.times.zone_names import find_tzinfo
     from edge_agent.storage.output_file import MODEL, require_writable
 
@@ -59,7 +60,9 @@ def command(
     # Of the moments that a text can mean, only at the last is the work sure to have been done.
     calibrated_ns = [parse_moment("--calibrated", text, zone, latest=True)(now_ns) for text in calibrated or ()]
     if out:
-        require_writable(out, MODEL, [config])
+        # In a configured model's place, the new one would go into service untried at the next reload.
+        models = {file for one in load_config(config).sensors.values() for file in (one.model, one.shadow) if file}
+        require_writable(out, MODEL, [config, *models])
     status = tell(config, "status", sensor=sensor)
     state_dir = Path(status["state_dir"])
     if not os.access(state_dir, os.W_OK):

@@ -114,6 +114,11 @@ async def test_a_calibration_counts_from_the_last_moment_that_its_time_can_mean(
             await run_retrain(config, "--calibrated", written, "--time-zone", "Europe/Berlin")
 
 
+async def test_a_configured_model_is_never_overwritten(mill):
+    with pytest.raises(InputError, match="would be lost"):
+        await run_retrain(mill.save(), "--out", mill.folder / "flow.npz")
+
+
 async def test_the_latest_decision_names_the_shadow(mill, running, ids):
     async def shadow():
         return ((await agent.ask("status"))["sensors"][0]["shadow"] or {}).get("model")
