@@ -1,5 +1,6 @@
 """A lineup in the state folder: the choices, and a copy of each model that they need. Every call blocks."""
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,7 +23,7 @@ CHOICES: Format[Any] = Format(
 _MODELS_FOLDER = "models"
 _UNAUDITED = "unaudited"
 
-Marks = Mapping[Path, tuple[int, int]]  # Each file's size and time, which tell whether it has been touched.
+Marks = Mapping[str, tuple[int, int]]  # By name, each file's size and time, which tell whether it has been touched.
 
 
 class Decision(NamedTuple):
@@ -66,9 +67,9 @@ def store_lineup(lineup: Lineup, before: Marks, decision: Decision | None = None
     stored: dict[str, dict[str, Any]] = {name: one._asdict() for name, one in lineup.choices.items()}
     if decision:
         stored[decision.sensor][_UNAUDITED] = decision._asdict()
-    unchanged = {file for file, _ in before.items() & marks_of(state_dir).items()}
+    unchanged = {name for name, _ in before.items() & marks_of(state_dir).items()}
     for model in lineup.models.values():
-        if _copy_of(state_dir, model.id) not in unchanged and not _read_copy(state_dir, model.id):
+        if _copy_of(state_dir, model.id).name not in unchanged and not _read_copy(state_dir, model.id):
             save_model(model, _copy_of(state_dir, model.id))
     try:
         save_checkpoint(state_dir / CHOICES_FILE, stored, CHOICES)
@@ -87,10 +88,11 @@ def handed_over(state_dir: Path, model_id: str) -> Path:
 
 
 def marks_of(state_dir: Path) -> Marks:
+    """It runs every few seconds, and a `Path` for each of a fleet's models would be most of its time."""
     marks = {}
     with suppress(OSError):
-        for file in (*(state_dir / _MODELS_FOLDER).iterdir(), state_dir / CHOICES_FILE):
-            marks[file] = (status := file.stat()).st_size, status.st_mtime_ns
+        for file in (*os.scandir(state_dir / _MODELS_FOLDER), state_dir / CHOICES_FILE):
+            marks[file.name] = (status := file.stat()).st_size, status.st_mtime_ns
     return marks
 
 
