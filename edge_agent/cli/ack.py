@@ -27,4 +27,5 @@ def command(
     answer = tell(config, "ack", sensor=sensor, cause=cause, everything=everything, link=link, comment=comment)
     show_alarms(answer["alarms"])
     if not answer["alarms"]:
-        typer.echo("No alarm is waiting to be acknowledged.")
+        whose = f' from the loss of "{link}"' if link else f' of "{sensor}"' if sensor else ""
+        typer.echo(f"No alarm{whose} is waiting to be acknowledged.")

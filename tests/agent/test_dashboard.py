@@ -26,7 +26,7 @@ async def test_it_works_with_the_recorder_off_and_follows_a_reload(mill, ids):
         assert (await get(port, "/api/alarms"))["changes"][0]["event"] == "raised"
         assert 'edge_agent_drift{sensor="mill"} 2.0' in await get(port, "/metrics")
         assert (await get(port, "/api/maintenance"))["sensors"][0]["error"] > 3
-        assert "No alarm is waiting" in (await agent.command("ack", "--link", "broker")).stdout
+        assert 'No alarm from the loss of "broker" is' in (await agent.command("ack", "--link", "broker")).stdout
         assert 'Did you mean "broker"?' in (await agent.command("ack", "--link", "brokr")).stderr
         now = (await get(port, "/api/overview"))["agent"]["now"]
         trend = await get(port, f"/api/trend?sensor=mill&start={now - 60_000}&end={now}")
