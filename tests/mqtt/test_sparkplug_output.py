@@ -300,3 +300,24 @@ async def test_births_that_go_in_parts_all_come_before_any_data(broker, host, tm
         await host.nth("DDATA", 7)
     assert [each.kind for each in host.messages()[:15]] == ["NBIRTH", *["DBIRTH"] * 7, *["DDATA"] * 7]
     assert [each.seq for each in host.messages()[:15]] == list(range(15))
+
+
+async def test_births_for_a_reload_amid_a_ticks_results_go_in_parts_too(broker, host, tmp_path, monkeypatch):
+    monkeypatch.setattr("edge_agent.plugins.mqtt.forwarder._PREAMBLE_PART", 2)
+    monkeypatch.setattr("edge_agent.plugins.mqtt.session._MOST_UNACKNOWLEDGED", 2)
+    sensors, output, sizes = [f"s{number}" for number in range(7)], edge_node(broker, tmp_path), []
+    send = output._send
+
+    async def send_and_reload(session, messages):
+        sizes.append(len(messages))
+        if "/DDATA/" in messages[0].topic:
+            output.describe([info(name) for name in (*sensors, "new")], [])
+        return await send(session, messages)
+
+    monkeypatch.setattr(output, "_send", send_and_reload)
+    async with publishing(output, sensors):
+        await host.nth("DBIRTH", 7)
+        output.offer(tick(1, sensors))
+        await host.nth("DDATA", 7)
+    assert [each.kind for each in host.messages()[8:24]] == [*["DDATA"] * 2, "NBIRTH", *["DBIRTH"] * 8, *["DDATA"] * 5]
+    assert [each.seq for each in host.messages()[10:24]] == list(range(14)) and max(sizes) == 2

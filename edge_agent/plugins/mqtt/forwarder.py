@@ -61,6 +61,9 @@ class Dialect(Protocol):
     def preamble(self) -> Iterable[Message]:
         """What must be sent before any further message. May end the session with LinkLostError."""
 
+    def births(self) -> Iterable[Message]:
+        """The part of a preamble that cannot wait until a tick's results have gone."""
+
     def encode(self, lane: Lane, entries: Sequence[Entry], *, late: bool) -> list[list[Message]]:
         """The messages of each entry. They are sent at once."""
 
@@ -200,9 +203,7 @@ class Forwarder:
                 self._wake.clear()
                 if self._dialect.owes_present():
                     await session.answered_since(monotonic_ns())
-                preamble = iter(self._dialect.preamble())
-                while messages := list(islice(preamble, _PREAMBLE_PART)):
-                    await self._send(session, messages)
+                await self._send_in_parts(session, self._dialect.preamble())
                 await self._try_barred(session)
                 await self._send_live(session, Lane.RESULTS)
                 # An alarm's changes never overtake each other, or a subscriber would end on an old state.
@@ -239,6 +240,7 @@ class Forwarder:
         self._sending_live = True
         try:
             while (at := len(delivered)) < len(entries):
+                await self._send_in_parts(session, self._dialect.births())
                 if monotonic_ns() - taken[bisect(ends, at)].offered_ns > self._connection.max_delay_ns:
                     break
                 delivered += await self._deliver(session, lane, entries[at : at + session.window], late=False)
@@ -307,6 +309,11 @@ class Forwarder:
                 self._retry_ns = self._retry_ns if self._barred else monotonic_ns() + _RETRY_NS
                 self._barred.setdefault((lane, entry[0]), entry)
         return [entry in gone for entry in entries]
+
+    async def _send_in_parts(self, session: Session, messages: Iterable[Message]) -> None:
+        left = iter(messages)
+        while part := list(islice(left, _PREAMBLE_PART)):
+            await self._send(session, part)
 
     async def _send(self, session: Session, messages: Sequence[Message]) -> dict[Message, Refusal]:
         refused = await session.send(messages)

@@ -64,6 +64,9 @@ class _JsonTopics:
         self._outdated.clear()
         return messages
 
+    def births(self) -> list[Message]:
+        return []
+
     def encode(self, lane: Lane, entries: Sequence[Entry], *, late: bool) -> list[list[Message]]:
         ending = "/alarm" if lane is Lane.ALARMS else "/backfill" if late else ""
         return [

@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, starmap
 from pathlib import Path
@@ -145,8 +145,9 @@ class _EdgeNode:
     def preamble(self) -> Iterator[Message]:
         if self.host_fault:
             raise LinkLostError(self.host_fault)
-        yield from self._births() if self._birth_due else self._deaths()
-        messages = self._catch_up()
+        yield from self.births() if self._birth_due else self._deaths()
+        yield from self._catch_up()
+        messages = []
         for sensor, cause in sorted(self._changed_alarms):
             if device := self._devices.get(sensor):
                 payload = _payload()
@@ -164,7 +165,7 @@ class _EdgeNode:
                 self._visit_end.cancel()
             self._visit_end = asyncio.get_running_loop().call_later(_VISIT_NS / SECOND_NS, self._end_visits)
         # Every DBIRTH must come before any DDATA, and a reload may have come since the preamble.
-        births = list(self._births()) if self._birth_due else []
+        births = list(self.births())
         messages: list[list[Message]] = []
         for sensor, encoded in entries:
             messages.append([])
@@ -209,17 +210,16 @@ class _EdgeNode:
         """Until the first result misses its turn."""
         return min(self._unsaid_ns.values(), default=math.inf) + self._max_delay_ns - time.monotonic_ns()
 
-    def _catch_up(self) -> list[Message]:
+    def _catch_up(self) -> Iterator[Message]:
         """A host holds the last live value. So where a result has missed its turn, the present is said unstored."""
-        messages, overdue_ns = [], time.monotonic_ns() - self._max_delay_ns
+        overdue_ns = time.monotonic_ns() - self._max_delay_ns
         for sensor in [sensor for sensor, since_ns in self._unsaid_ns.items() if since_ns <= overdue_ns]:
             del self._unsaid_ns[sensor]
             if device := self._devices.get(sensor):
                 payload = _payload()
                 device.add_live(payload, RESULT_METRICS, self._present(sensor))
-                messages.append(self._message("DDATA", sensor, payload))
+                yield self._message("DDATA", sensor, payload)
         self._remind()
-        return messages
 
     def _remind(self) -> None:
         """A disk that hangs wakes no one."""
@@ -243,8 +243,10 @@ class _EdgeNode:
         alarm = self._alarms.get((fields["sensor"], fields["cause"]))
         return alarm is not None and alarm.fields().items() <= fields.items()
 
-    def _births(self) -> Iterator[Message]:
+    def births(self) -> Iterable[Message]:
         """Each device's is made as it is taken, since all of a large plant's at once would hold up the ticks."""
+        if not self._birth_due:
+            return ()
         messages = self._deaths()
         self._birth_due, self._born_ns, self._seq = False, time.monotonic_ns(), 0
         birth = self._with_bd_seq()
