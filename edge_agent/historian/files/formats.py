@@ -18,7 +18,7 @@ from edge_agent.historian.limits import MOST_COLUMNS, MOST_SHEET_CELLS, MOST_WOR
 from edge_agent.historian.notes import listed, quoted
 from edge_agent.historian.options import ReadOptions
 
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1_000_000, 1000
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -36,6 +36,11 @@ def open_sheet(path: Path, options: ReadOptions) -> Sheet:
     if signature.startswith((b"\x1f\x8b", b"7z\xbc\xaf", b"\xfd7zX", b"Rar!")):
         raise InputError(f"{path} is compressed. Unpack it first.")
     return open_delimited(path, options.encoding)
+
+
+def _block_rows(columns: int) -> int:
+    """A block costs time for each of its columns, so a wide table in short blocks would take quadratic time."""
+    return max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // columns)
 
 
 def _block(cells: pl.DataFrame, first_line: int) -> Block:
@@ -62,7 +67,7 @@ def typed_sheet(frame: pl.LazyFrame, name: str, form: str, names: Sequence[str] 
     schema = frame.collect_schema()
     if not 0 < len(schema) <= MOST_COLUMNS:
         raise InputError(f"{name} has {len(schema):,} columns; from 1 to {MOST_COLUMNS:,} can be read.")
-    kinds, step = schema.dtypes(), max(1, _BLOCK_CELLS // len(schema))
+    kinds, step = schema.dtypes(), _block_rows(len(schema))
     cells = [_as_cells(pl.nth(index), kind).alias(str(index)) for index, kind in enumerate(kinds)]
     headings = (f"{n} (s)" if kind == pl.Duration else n for n, kind in zip(names or schema, kinds, strict=True))
     starts = range(0, frame.select(pl.len()).collect().item() or 1, step)
@@ -99,7 +104,7 @@ def _open_workbook(path: Path, asked: str | None) -> Sheet:
         raise _damaged(path, "workbook", error) from None
     if texts.is_empty():
         raise InputError(f"{path}: the sheet {quoted(name)} is empty. Choose another with --sheet.")
-    step = max(1, _BLOCK_CELLS // texts.width)
+    step = _block_rows(texts.width)
     blocks = (
         _block(_exact_cells(texts.slice(start, step), numbers.slice(start, step)), start + 1)
         for start in range(0, texts.height, step)
