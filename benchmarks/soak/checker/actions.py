@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from benchmarks.soak.checker.check import NOTHING_TO_CHECK, Check, none_of
 from benchmarks.soak.checker.history import CHECKPOINT_EVERY, History
-from benchmarks.soak.record import Action, Audited, Output, Record, Seen, Status
+from benchmarks.soak.record import Action, Audited, Outage, Output, Record, Seen, Status
 from benchmarks.soak.schedule import Kind, Target
 from benchmarks.soak.truth import CLOCKS
 
@@ -27,6 +27,9 @@ def checks(record: Record, history: History) -> Iterator[Check]:
     counts = Counter(one.command if one.way == "socket" else f"{one.command} by {one.way}" for one in confirmed)
     found = ", ".join(f"{command} {count:,}" for command, count in sorted(counts.items()))
     yield Check("Confirmed actions", found, NOTHING_TO_CHECK if _COMMANDS - {one.command for one in confirmed} else ())
+    looked_s = max((status.answered_s for status in record[Status]), default=0)
+    unwatched = [outage for outage in record[Outage] if outage.began_s > looked_s]
+    yield none_of("Faults after the operator's last look", unwatched, len(record[Outage]))
     done = [action for action in actions if action.outcome in ("confirmed", "unsaved")]
     unsaved = [one for one in done if one.outcome == "unsaved" and not _meets_full_disk(one, history)]
     yield none_of("Actions not saved, with room on the disk", unsaved, len(done))

@@ -128,10 +128,13 @@ class World:
         if not (state := self.config.with_name("state")).exists():
             self.after(0, then, {})
             return
-        if self.agent and command != "status":
-            self.agent.notice_news()
+        armed = sys.getprofile()
+        sys.setprofile(None)  # A kill that struck in the product's code here would take the operator with it.
         with socket_address(state) as address:
             self._call(address, json.dumps(request).encode() + b"\n", partial(_reply, then))
+        sys.setprofile(armed)
+        if self.agent and command != "status":
+            self.agent.notice_news()
 
     def get(self, path: str, then: Callable[[str | None], None]) -> None:
         request = f"GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n"
