@@ -6,8 +6,8 @@ from itertools import pairwise
 from statistics import median
 
 from benchmarks.soak.checker.check import NOTHING_TO_CHECK, Check, none_of
-from benchmarks.soak.checker.history import History, Spans
-from benchmarks.soak.record import Footprint, Lag, Mishap, Outage, Output, Record, Recovery, Seen
+from benchmarks.soak.checker.history import History
+from benchmarks.soak.record import Footprint, Mishap, Outage, Output, Record, Recovery, Seen
 from benchmarks.soak.schedule import Kind, Target
 
 RECOVERY = 10  # In units, from the end of an episode's last fault. A killed agent's start counts.
@@ -32,14 +32,15 @@ def checks(record: Record, history: History) -> Iterator[Check]:
 
 def _skipped(record: Record, history: History) -> Check:
     period_s, causes = history.pace.period_s, history.spans(Target.AGENT, Target.CLOCK, (Target.DISK, Kind.FULL))
-    hangs = history.spans((Target.DISK, Kind.HANG))
-    late_starts = Spans(Lag(*hang) for _, start_s in history.deaths.all for hang in hangs.meeting(start_s, start_s))
-    results = [seen for seen in record[Seen] if (seen.output, seen.sensor) == (Output.MQTT, "mqtt_clock")]
-    ticks_s = sorted({at_s for seen in results for at_s in history.times_s(seen.label_s) if 0 <= at_s < seen.at_s})
+    results = {seen.seq: seen for seen in record[Seen] if (seen.output, seen.sensor) == (Output.MQTT, "mqtt_clock")}
+    ticks_s = [0.0]
+    # A step of the clock gives a label two times. The false one may cut a gap off from its cause, so `seq` decides.
+    for _, seen in sorted(results.items()):
+        ticks_s += [at_s for at_s in history.times_s(seen.label_s) if ticks_s[-1] < at_s < seen.at_s][:1]
+    del ticks_s[0]
     gaps = [(a_s, b_s) for a_s, b_s in pairwise(ticks_s) if b_s - a_s > 1.5 * period_s]
     gaps = [(a_s, b_s) for a_s, b_s in gaps if not (causes.meeting(a_s, b_s) or history.fills_by(b_s))]
-    gaps = [gap for gap in gaps if not late_starts.meeting(*gap)]
-    # For two periods after a step, a label has two times. The false one may cut a gap off from its cause.
+    # For two periods after a step, both times may fit.
     gaps = [(a_s, b_s) for a_s, b_s in gaps if not history.spans(Target.CLOCK).meeting(a_s - 2 * period_s, a_s)]
     own = [gap for gap in gaps if history.unstarved_s(*gap) > 1.5 * period_s]
     remark = f"; {len(gaps) - len(own):,} more for want of a core"
