@@ -113,7 +113,7 @@ class Agent:
         # What exists now lives for good. A full collection that had to walk it would delay a tick by 100 ms or more.
         gc.freeze()
         return_memory()  # A large checkpoint, once read, leaves a third as much again as its sensors take.
-        self._switch(plan)
+        self._switch(plan, {})
         self._close_alarms(self._orphans)
         for part in (self.tick_loop, self.store, self.operations, self._users):
             self._tasks.create_task(part.run())
@@ -171,7 +171,7 @@ class Agent:
             named = (after.retrained or before.retrained) if after.in_service == before.in_service else None
             decision = Decision(sensor, time.time_ns(), user, action, before.in_service, named or after.in_service)
             self._stored = await asyncio.to_thread(store_lineup, lineup, self._stored, decision)
-            self._switch(replace(self.supervisor.plan, lineup=lineup))
+            self._switch(replace(self.supervisor.plan, lineup=lineup), self.engine.new_points(lineup.sensors))
             self._unaudited.append(decision)
             await asyncio.gather(self._keep_choices(), self.store.save([sensor]))
             return before
@@ -226,12 +226,10 @@ class Agent:
         new_points = self.engine.new_points(lineup.sensors)
         return self.supervisor.prepare(lineup, self._services), new_points
 
-    def _switch(self, plan: Plan, new_points: Mapping[str, Point] | None = None) -> None:
+    def _switch(self, plan: Plan, new_points: Mapping[str, Point]) -> None:
         """With no await, so that no tick sees half of the change."""
         lineup, config = plan.lineup, plan.lineup.setup.config
-        before = {sensor.name: sensor for sensor in self.lineup.sensors}
-        unchanged = {sensor.name for sensor in lineup.sensors if before.get(sensor.name) == sensor}
-        self.present.keep_only(unchanged)
+        self.present.keep_only(lineup.choices.keys() - new_points.keys())
         orphans = [alarm for alarm in self.engine.alarms() if alarm.sensor not in lineup.choices]
         self.engine.reconfigure(lineup.sensors, new_points)
         self.supervisor.switch(plan)
@@ -242,7 +240,7 @@ class Agent:
         )
         self._changes.keep_only(config.sensors)
         self.store.every_ns = config.checkpoint_every_ns
-        self.store.save_soon(None if before.keys() - lineup.choices.keys() else lineup.choices.keys() - unchanged)
+        self.store.save_soon(None if self.lineup.choices.keys() - lineup.choices.keys() else new_points.keys())
         self.lineup = lineup
 
     def _differences(self, plan: Plan) -> dict[str, list[str]]:
